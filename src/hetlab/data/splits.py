@@ -3,6 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
+from torch import Tensor
+
+from hetlab.graph import Graph, Split
+
+_QUANTILES = 10
 
 
 def stratified_split(strata: np.ndarray, shares: Sequence[float], seed: int) -> np.ndarray:
@@ -23,3 +29,18 @@ def stratified_split(strata: np.ndarray, shares: Sequence[float], seed: int) -> 
         ends, np.arange(count), side="right"
     )
     return parts
+
+
+def stratified_graph_split(
+    graph: Graph, nodes: Tensor, shares: Sequence[float], seed: int
+) -> Tensor:
+    """The graph's split, with `nodes` divided anew among training, validation and test."""
+    labels = graph.labels[nodes]
+    if graph.schema.task == "multilabel":
+        labels = labels.unique(dim=0, return_inverse=True)[1]
+    elif graph.schema.task == "regression":
+        labels = labels.argsort(stable=True).argsort() * _QUANTILES // max(len(labels), 1)
+    split = graph.split.clone()
+    parts = stratified_split(labels.numpy(), shares, seed) + Split.TRAIN
+    split[nodes] = torch.from_numpy(parts).to(split.dtype)
+    return split

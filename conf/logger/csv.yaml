@@ -1,0 +1,2 @@
+_target_: hetlab.training.tracking.CsvTracker
+name: csv

@@ -1,0 +1,46 @@
+defaults:
+  - _self_
+  - dataset: demo
+  - model: hetgtan
+  - trainer: auto
+  - logger: csv
+  # A model's published or tuned settings for one data set. The command line beats them.
+  - optional tuned: ${dataset}/${model}
+  - aggregator: null
+  - depth: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+runs: 1 # with seeds seed, seed + 1, ...
+patience: 100 # epochs without a better validation score before training stops
+loader: full
+
+# Unset, the model's own.
+aggregator:
+  name: null
+depth:
+  layers: null
+
+hydra:
+  output_subdir: null
+  job:
+    name: train
+  run:
+    dir: outputs/${now:%Y%m%d-%H%M%S-%f}_${model.name}_${dataset.name}
+  sweep:
+    dir: outputs/${now:%Y%m%d-%H%M%S-%f}_sweep
+    subdir: ${hydra.job.num}_${model.name}_${dataset.name}
+  help:
+    template: |
+      usage: hetlab train [-m] [KEY=VALUE ...]
+
+        hetlab train model=hetgtcn aggregator=mean depth=10 dataset=acm runs=30
+        hetlab train -m model=hetgtan,hetgat depth=2,5 dataset=acm,imdb
+
+      Groups (group=option):
+
+      $APP_CONFIG_GROUPS
+      Settings (key=value):
+
+      $CONFIG

@@ -1,0 +1,34 @@
+"""The `hetlab` command. Each subcommand is a module with `main(arguments)`, imported on use."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from hetlab import __version__
+from hetlab.errors import HetlabError, unknown
+
+COMMANDS = {
+    "train": "Train a model: hetlab train model=hetgtan dataset=dblp runs=10",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        if command in ("-h", "--help"):
+            print(_usage())
+        elif command == "--version":
+            print(f"hetlab {__version__}")
+        elif command in COMMANDS:
+            importlib.import_module(f"hetlab.cli.{command}").main(rest)
+        else:
+            raise unknown("command", command, COMMANDS)
+    except (HetlabError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _usage() -> str:
+    lines = [f"  {name:<9}{summary}" for name, summary in COMMANDS.items()]
+    return "\n".join(["usage: hetlab COMMAND ...", "", *lines, "", "Each command has --help."])

@@ -1,0 +1,1 @@
+"""The edge where Hydra's configs become plain, checked arguments."""

@@ -1,0 +1,56 @@
+"""From resolved settings to a run."""
+
+import pkgutil
+from typing import Any, Literal
+
+import torch
+from pytorch_lightning import Trainer
+
+from hetlab.config.checking import check_arguments, check_value
+from hetlab.data.module import GraphData
+from hetlab.errors import HetlabError
+from hetlab.settings import Count, Seed
+from hetlab.training.checkpoint import ModelSpec
+from hetlab.training.run import Run
+
+_TOP_LEVEL = {"seed": Seed, "runs": Count, "patience": Count, "loader": Literal["full"]}
+_TRAINER = {"max_epochs": Count, "accelerator": Literal["auto", "cpu", "cuda"], "devices": Any}
+
+
+def build_run(settings: dict[str, Any], data: GraphData | None = None) -> Run:
+    """The run that the settings describe, on their data set unless `data` is given."""
+    for key, annotation in _TOP_LEVEL.items():
+        check_value(key, settings[key], annotation)
+    spec = ModelSpec(settings["model"]["_target_"], _arguments(settings["model"]))
+    check_arguments("model", spec.settings, spec.model_class())
+    return Run(
+        spec,
+        data or instantiate("dataset", settings["dataset"]),
+        range(settings["seed"], settings["seed"] + settings["runs"]),
+        settings["patience"],
+        _checked_trainer(settings["trainer"]),
+        settings,
+        instantiate("logger", settings["logger"]),
+    )
+
+
+def instantiate(section: str, settings: dict[str, Any]) -> Any:
+    cls = pkgutil.resolve_name(settings["_target_"])
+    check_arguments(section, _arguments(settings), cls)
+    return cls(**_arguments(settings))
+
+
+def _arguments(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in ("_target_", "name")}
+
+
+def _checked_trainer(trainer: dict[str, Any]) -> dict[str, Any]:
+    for key, annotation in _TRAINER.items():
+        check_value(f"trainer.{key}", trainer[key], annotation)
+    check_arguments("trainer", trainer, Trainer)
+    devices = trainer["devices"]
+    if devices != 1 and not (isinstance(devices, list) and len(devices) == 1):
+        raise HetlabError(f"trainer.devices must be 1, or one GPU as in [2], not {devices!r}.")
+    if trainer["accelerator"] == "cuda" and not torch.cuda.is_available():
+        raise HetlabError("torch finds no CUDA device. Use trainer=cpu.")
+    return trainer

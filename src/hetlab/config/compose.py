@@ -1,0 +1,108 @@
+"""Composing a config from overrides, with short messages for mistakes. Imports no torch."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from hetlab.errors import HetlabError, unknown
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds conf/ inside the package; a checkout holds it at the top.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+_SHORTHANDS = {"aggregator": ("name", "aggregator"), "depth": ("layers", "layers")}
+"""Groups that stand for a model's setting: the group's key, and the model's."""
+
+
+def compose(overrides: Sequence[str]) -> dict[str, Any]:
+    """The settings that `hetlab train` would use with these overrides."""
+    overrides = expand_depth(overrides)
+    with explaining_mistakes(overrides):
+        return resolve(_compose(overrides), overrides)
+
+
+def _compose(overrides: Sequence[str]) -> DictConfig:
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        return hydra.compose("train", list(overrides))
+
+
+def expand_depth(overrides: Sequence[str]) -> list[str]:
+    """Read `depth=7` as `depth.layers=7`: Hydra refuses a number as the option of a group."""
+    named = {path.stem: str(OmegaConf.load(path).layers) for path in CONF.glob("depth/*.yaml")}
+
+    def expand(override: str) -> str:
+        key, _, value = override.partition("=")
+        if key != "depth" or not re.search(r"\d", value):
+            return override
+        return "depth.layers=" + ",".join(named.get(part, part) for part in value.split(","))
+
+    return [expand(override) for override in overrides]
+
+
+def resolve(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
+    """Plain values, with the aggregator and the depth moved into the model's settings."""
+    settings: Any = OmegaConf.to_container(config, resolve=True)
+    for key in _missing_keys(settings):
+        raise HetlabError(f"{key} is required: add {key}=... to the command.")
+    model, given = settings["model"], {override.partition("=")[0] for override in overrides}
+    for group, (key, setting) in _SHORTHANDS.items():
+        if (value := settings.pop(group)[key]) is None:
+            continue
+        if setting not in model:
+            raise HetlabError(f"The model {model['name']} has no {group} to set.")
+        if f"model.{setting}" in given and model[setting] != value:
+            raise HetlabError(f"{group} and model.{setting} disagree. Give only one of them.")
+        model[setting] = value
+    return settings
+
+
+def _missing_keys(settings: dict[str, Any]) -> list[str]:
+    return [key for key, value in _flattened(settings) if value == "???"]
+
+
+def _flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+@contextmanager
+def explaining_mistakes(overrides: Sequence[str]) -> Iterator[None]:
+    """Turn Hydra's errors into messages that name the valid choices."""
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, name = (error.missing_cfg_file or "").partition("/")
+        if not error.options:
+            raise HetlabError(str(error).splitlines()[0]) from error
+        raise unknown(group, name, error.options) from error
+    except OverrideParseException as error:
+        raise HetlabError(
+            f"Cannot read {error.override!r}. Write key=value, and put a value with spaces, "
+            "commas or brackets in quotes that reach hetlab: \"key='a value'\"."
+        ) from error
+    except (HydraException, OmegaConfBaseException) as error:
+        if found := re.match(r"Could not override '(.+?)'", str(error)):
+            raise _unknown_key(found[1], overrides) from error
+        raise HetlabError(str(error).strip()) from error
+
+
+def _unknown_key(key: str, overrides: Sequence[str]) -> HetlabError:
+    section = key.rpartition(".")[0]
+    choice = [each.split(",")[0] for each in overrides if each.startswith(f"{section}=")]
+    try:
+        settings: Any = OmegaConf.to_container(_compose(choice))
+    except HydraException:
+        return HetlabError(f"Unknown setting {key!r}.")
+    if not isinstance(settings.get(section), dict):
+        return unknown("setting", key, settings)
+    own = (name for name in settings[section] if name not in ("_target_", "name"))
+    return unknown("setting", key, (f"{section}.{name}" for name in own))

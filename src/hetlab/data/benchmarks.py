@@ -1,0 +1,91 @@
+"""The public benchmark graphs. conf/dataset says which files make up each."""
+
+from __future__ import annotations
+
+import pickle
+import zipfile
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from hetlab.data.download import fetch, sources
+from hetlab.data.module import GraphData
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
+
+
+class Benchmark(GraphData):
+    """A graph from checksummed public `files`, with its published `split_file`."""
+
+    def __init__(
+        self,
+        files: list[str],
+        split_file: str,
+        split: Literal["default", "random"] = "default",
+    ) -> None:
+        super().__init__(split)
+        self.files, self.split_file = files, split_file
+
+    def read_graph(self, paths: list[Path]) -> HeteroData:
+        raise NotImplementedError
+
+    def inputs(self) -> Any:
+        return [sources()[name]["sha256"] for name in [*self.files, self.split_file]]
+
+    def read(self) -> HeteroData:
+        from hetlab.data.layouts import set_split
+
+        parts = _read_split(fetch(self.split_file))
+        data = self.read_graph([fetch(name) for name in self.files])
+        set_split(data, parts)
+        return data
+
+
+class MagnnBenchmark(Benchmark):
+    """`files` are those of the MAGNN layout, or one archive of them."""
+
+    def __init__(self, node_types: list[str], **benchmark: Any) -> None:
+        super().__init__(**benchmark)
+        self.node_types = node_types
+
+    def inputs(self) -> Any:
+        return [super().inputs(), self.node_types]
+
+    def read_graph(self, paths: list[Path]) -> HeteroData:
+        from hetlab.data.magnn import read_magnn
+
+        first = paths[0]
+        return read_magnn(
+            zipfile.Path(first) if first.suffix == ".zip" else first.parent, self.node_types
+        )
+
+
+class HgbBenchmark(Benchmark):
+    """`files` is one HGB archive. `averaged` gives types, in turn, another type's mean features."""
+
+    def __init__(self, averaged: dict[str, str] | None = None, **benchmark: Any) -> None:
+        super().__init__(**benchmark)
+        self.averaged = averaged or {}
+
+    def inputs(self) -> Any:
+        return [super().inputs(), list(self.averaged.items())]
+
+    def read_graph(self, paths: list[Path]) -> HeteroData:
+        from hetlab.data.hgb import read_hgb
+        from hetlab.data.layouts import average_features
+
+        folder = zipfile.Path(paths[0], f"{PurePosixPath(self.files[0]).stem}/")
+        data = read_hgb(folder, skip_features=self.averaged)
+        for receiver, sender in self.averaged.items():
+            average_features(data, receiver, sender)
+        return data
+
+
+def _read_split(path: Path) -> list[np.ndarray]:
+    if path.suffix == ".npz":
+        with np.load(path) as arrays:
+            return [arrays[f"{part}_idx"] for part in ("train", "val", "test")]
+    # Published as a pickle. `fetch` has checked these bytes against the checksum that we ship.
+    return pickle.loads(path.read_bytes())

@@ -1,0 +1,106 @@
+"""The DataModule that every data set builds on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import torch
+from pytorch_lightning import LightningDataModule
+
+from hetlab.data.cache import cached_graph, digest
+from hetlab.data.prepare import prepare
+from hetlab.data.splits import stratified_graph_split
+from hetlab.errors import HetlabError
+from hetlab.graph import Batch, Graph, Split
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
+
+_PARTS = (Split.TRAIN, Split.VAL, Split.TEST)
+
+
+class WholeGraph:
+    """A loader of one batch. Lightning would take a list for several loaders."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+
+    def __iter__(self) -> Iterator[Batch]:
+        yield self.batch
+
+    def __len__(self) -> int:
+        return 1
+
+
+class GraphData(LightningDataModule):
+    """A data set defines `read` and, if it is to be cached, `inputs`.
+
+    Batches hold a graph that has only its training labels, so that no model can see the others.
+    """
+
+    def __init__(self, split: Literal["default", "random"] = "default") -> None:
+        super().__init__()
+        self.split = split
+        self.seed = 0
+
+    def read(self) -> HeteroData:
+        raise NotImplementedError
+
+    def inputs(self) -> Any:
+        """JSON values that change whenever `read` would: settings, and checksums of files."""
+        return None
+
+    @cached_property
+    def checksum(self) -> str | None:
+        inputs = self.inputs()
+        return None if inputs is None else digest([type(self).__qualname__, inputs])
+
+    def build(self) -> Graph:
+        return prepare(self.read())
+
+    @cached_property
+    def _prepared(self) -> Graph:
+        return cached_graph(self.checksum, self.build) if self.checksum else self.build()
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The whole graph, with the split for the current seed."""
+        graph = self._prepared
+        if self.split != "random":
+            return graph
+        sizes = [len(graph.nodes(part)) for part in _PARTS]
+        nodes = (graph.split != Split.NONE).nonzero().squeeze(1)
+        return replace(graph, split=stratified_graph_split(graph, nodes, sizes, self.seed))
+
+    @cached_property
+    def visible_graph(self) -> Graph:
+        return self.graph.with_training_labels_only()
+
+    def reseed(self, seed: int) -> None:
+        """Draw a random split anew. Any other split, and all that is derived from it, stays."""
+        self.seed = seed
+        if self.split == "random":
+            for name in ("graph", "visible_graph"):
+                vars(self).pop(name, None)
+
+    def train_dataloader(self) -> WholeGraph:
+        return self._labelled(Split.TRAIN, "training")
+
+    def val_dataloader(self) -> WholeGraph:
+        return self._labelled(Split.VAL, "validation")
+
+    def predict_dataloader(self) -> WholeGraph:
+        graph = self.visible_graph
+        return WholeGraph(Batch(graph, torch.arange(len(graph.labels)), graph.labels))
+
+    def transfer_batch_to_device(self, batch: Batch, device: torch.device, index: int) -> Batch:
+        return batch.to(device)
+
+    def _labelled(self, part: Split, name: str) -> WholeGraph:
+        nodes = self.graph.nodes(part)
+        if not len(nodes):
+            raise HetlabError(f"The split leaves no labelled node for {name}.")
+        return WholeGraph(Batch(self.visible_graph, nodes, self.graph.labels[nodes]))

@@ -1,0 +1,82 @@
+"""What a model needs to know of a graph before it sees one."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+TaskName = Literal["multiclass", "multilabel", "regression"]
+
+
+@dataclass(frozen=True)
+class NodeType:
+    name: str
+    count: int
+    width: int
+    """The number of feature columns; 0 for a featureless type."""
+    feature_columns: tuple[str, ...] = ()
+    """For each feature, the user's column that it came from. Empty where there are no names."""
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Messages flow from sender to receiver. Both are positions in `Schema.node_types`."""
+
+    sender: int
+    name: str
+    receiver: int
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Types and relations are known by position, since their names are the user's text."""
+
+    node_types: tuple[NodeType, ...]
+    relations: tuple[Relation, ...]
+    target: int
+    task: TaskName
+    classes: tuple[str, ...]
+    encoding: dict[str, Any] = field(default_factory=dict)
+    """What the reader fitted, as JSON values, so that new files can be read in the same way."""
+
+    def incoming(self, receiver: int) -> list[int]:
+        """The relations that bring messages to a node type."""
+        return [k for k, relation in enumerate(self.relations) if relation.receiver == receiver]
+
+    def senders(self, receiver: int) -> list[int]:
+        """The node types that send messages to a node type."""
+        return sorted({self.relations[k].sender for k in self.incoming(receiver)})
+
+    def reach(self, layers: int, *, cumulative: bool) -> list[list[int]]:
+        """For the input and each layer, the node types whose state there can affect the target.
+
+        With `cumulative`, a layer also reads the previous state of the types that it updates.
+        """
+        needed = [[self.target]]
+        for _ in range(layers):
+            senders = {sender for receiver in needed[0] for sender in self.senders(receiver)}
+            needed.insert(0, sorted(senders.union(needed[0]) if cumulative else senders))
+        return needed
+
+    def relation_label(self, index: int) -> str:
+        relation = self.relations[index]
+        sender, receiver = self.node_types[relation.sender], self.node_types[relation.receiver]
+        return f"{sender.name} -[{relation.name}]-> {receiver.name}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Schema:
+        node_types = (
+            NodeType(**entry | {"feature_columns": tuple(entry["feature_columns"])})
+            for entry in stored["node_types"]
+        )
+        return cls(
+            tuple(node_types),
+            tuple(Relation(**entry) for entry in stored["relations"]),
+            stored["target"],
+            stored["task"],
+            tuple(stored["classes"]),
+            stored["encoding"],
+        )

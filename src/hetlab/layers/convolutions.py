@@ -1,0 +1,42 @@
+"""How a node gathers its neighbours within each relation.
+
+Equations are those of Wu and Wang, "Heterogeneous Graph Tree Networks" (2022). Each convolution
+takes `Inbox.stack`, whose own part is z in a tree network and h elsewhere, and gives one message
+per slot.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hetlab.graph import Inbox
+from hetlab.ops import edge_attention
+
+
+class MeanConvolution(nn.Module):
+    """h_{u,k} = Σ_v Â_{k,uv} h_v + Â_{k,uu} own_u  (Eq. 7 and 14)."""
+
+    def forward(self, states: Tensor, inbox: Inbox) -> Tensor:
+        return inbox.mean @ states
+
+
+class AttentionConvolution(nn.Module):
+    """h_{u,k} = Σ_v α_{u,v,k} h_v + α_{u,u,k} own_u  (Eq. 11 and 16, before their ELU),
+
+    with α_{u,·,k} = softmax(LeakyReLU([own_u ‖ h_v] a_k))  (Eq. 12 and 17). Each head attends
+    with its own slice of the hidden units.
+    """
+
+    def __init__(self, relations: int, hidden: int, heads: int) -> None:
+        super().__init__()
+        # The halves of a_k that meet the receiver and the sender.
+        self.vectors = nn.Parameter(torch.zeros(heads, 2, relations, hidden // heads))
+
+    def forward(self, states: Tensor, inbox: Inbox) -> Tensor:
+        terms = torch.block_diag(*self.vectors.flatten(1, 2)) @ states.T
+        receiver, sender = inbox.end_positions
+        scores = [
+            head.index_select(0, receiver) + head.index_select(0, sender)
+            for head in terms.view(len(self.vectors), -1).unbind()
+        ]
+        return edge_attention(inbox.pattern, F.leaky_relu(torch.stack(scores), 0.2), states)

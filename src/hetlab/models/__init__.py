@@ -1,0 +1,1 @@
+"""The models: one file per family, each a LightningModule on `base.NodeModel`."""

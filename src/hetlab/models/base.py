@@ -1,0 +1,99 @@
+"""What all models share: the output layer, loss, scores and optimiser."""
+
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor
+
+from hetlab.graph import Batch, Graph, Schema
+from hetlab.layers.basic import Linear
+from hetlab.layers.projection import TypeInput
+from hetlab.layers.statistic import GraphStatistic
+from hetlab.models.tasks import TASKS, Task
+from hetlab.settings import NonNegative, Positive
+
+
+class NodeModel(LightningModule):
+    """A model defines `embed`, which gives `width` numbers for each target node."""
+
+    same_in_training = False
+    """Whether training and evaluation passes are equal, as they are without dropout."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        width: int,
+        *,
+        lr: Positive = 0.005,
+        weight_decay: NonNegative = 0,
+        class_balance: NonNegative = 0,
+    ) -> None:
+        super().__init__()
+        self.schema, self.lr, self.weight_decay = schema, lr, weight_decay
+        self.task: Task = TASKS[schema.task](schema, class_balance)
+        self.classify: torch.nn.Module = Linear(width, self.task.outputs)
+        self._train_loss = torch.tensor(torch.nan)
+        self._latest_pass: tuple[Graph, Tensor] | None = None
+
+    def embed(self, graph: Graph) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, graph: Graph) -> Tensor:
+        """The logits of every target node."""
+        return self.classify(self.embed(graph))
+
+    def relation_weights(self) -> dict[str, dict[str, float]]:
+        """The weights that the model has learned: by layer or other stage, then by relation."""
+        return {}
+
+    @property
+    def knows_nodes(self) -> bool:
+        """Whether parameters belong to single nodes, so that new nodes cannot be predicted."""
+        return any(isinstance(module, TypeInput) and module.per_node for module in self.modules())
+
+    def freeze_statistics(self) -> None:
+        """Fix graph-wide quantities at their values in the latest evaluation pass."""
+        for module in self.modules():
+            if isinstance(module, GraphStatistic):
+                module.frozen = True
+
+    def loss(self, batch: Batch) -> Tensor:
+        latest, self._latest_pass = self._latest_pass, None
+        outputs = latest[1] if latest and latest[0] is batch.graph else self(batch.graph)
+        return self.task.loss(outputs.index_select(0, batch.nodes), batch.labels)
+
+    def training_step(self, batch: Batch, batch_index: int) -> Tensor:
+        if self.global_step == 0:
+            self.task.adapt(batch.labels)
+        loss = self.loss(batch)
+        self._train_loss = loss.detach()
+        return loss
+
+    def validation_step(self, batch: Batch, batch_index: int) -> None:
+        # The weights do not change before the next training step, so this pass can be its too.
+        with torch.set_grad_enabled(self.same_in_training):
+            outputs = self(batch.graph)
+        if outputs.requires_grad:
+            self._latest_pass = batch.graph, outputs
+        outputs = outputs.detach().index_select(0, batch.nodes)
+        score = self.task.monitored_score(self.task.estimates(outputs), batch.labels)
+        self._curve_point = {
+            "train_loss": self._train_loss,
+            "val_loss": self.task.loss(outputs, batch.labels),
+            f"val_{self.task.monitor}": score,
+        }
+
+    def on_validation_epoch_end(self) -> None:
+        self.log_dict(self._curve_point)
+
+    def on_fit_end(self) -> None:
+        self._latest_pass = None
+
+    def predict_step(self, batch: Batch, batch_index: int) -> Tensor:
+        return self.task.estimates(self(batch.graph).index_select(0, batch.nodes))
+
+    def configure_optimizers(self) -> Any:
+        return torch.optim.Adam(
+            self.parameters(), self.lr, weight_decay=self.weight_decay, fused=True
+        )

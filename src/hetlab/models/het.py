@@ -1,0 +1,147 @@
+"""HetGTCN, HetGTAN, HetGCN and HetGAT: a projection, then convolutions and aggregators.
+
+Wu and Wang, "Heterogeneous Graph Tree Networks" (2022).
+"""
+
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hetlab.errors import require
+from hetlab.graph import Graph, Schema
+from hetlab.layers.aggregators import AggregatorName
+from hetlab.layers.basic import Dropout, Linear
+from hetlab.layers.projection import Projection
+from hetlab.layers.relational import TypeUpdate
+from hetlab.models.base import NodeModel
+from hetlab.settings import Count, Rate
+
+
+class HetNetwork(NodeModel):
+    """Each layer updates only the node types that can still reach the target."""
+
+    attention: bool
+    tree: bool
+    """Whether a node meets its neighbours with its input z, and not with its previous state."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        *,
+        layers: Count,
+        hidden: Count = 64,
+        aggregator: AggregatorName = "semantic",
+        semantic_hidden: Count = 128,
+        heads: Count = 1,
+        feature_dropout: Rate = 0,
+        projection_dropout: Rate = 0,
+        dropout: Rate = 0,
+        degrees: bool = False,
+        embeddings: bool = False,
+        **training: Any,
+    ) -> None:
+        super().__init__(schema, hidden, **training)
+        require(hidden % heads == 0, "model.heads", f"a divisor of model.hidden ({hidden})", heads)
+        if not self.attention:
+            rule = "for a model without attention"
+            require(heads == 1, "model.heads", f"1 {rule}", heads)
+            choices = f"semantic, mean or weighted {rule}"
+            require(aggregator != "none", "aggregator", choices, aggregator)
+
+        reach = schema.reach(layers, cumulative=not self.tree)
+        self.project = Projection(
+            schema,
+            sorted(set().union(*reach)),
+            hidden,
+            feature_dropout=feature_dropout,
+            dropout=projection_dropout,
+            degrees=degrees,
+            embeddings=embeddings,
+        )
+        self.layers: Any = nn.ModuleList(
+            nn.ModuleList(
+                TypeUpdate(
+                    schema,
+                    node_type,
+                    hidden,
+                    heads=heads if self.attention else None,
+                    aggregator=aggregator,
+                    semantic_hidden=semantic_hidden,
+                    activation=self.message_activation,
+                )
+                for node_type in node_types
+            )
+            for node_types in reach[1:]
+        )
+        self.transforms = nn.ModuleList(
+            [] if self.tree else [Linear(hidden, hidden, bias=False) for _ in range(layers)]
+        )
+        self.drop = Dropout(dropout)
+        self.same_in_training = not (feature_dropout or projection_dropout or dropout)
+
+    @staticmethod
+    def message_activation(messages: Tensor) -> Tensor:
+        return messages
+
+    def relation_weights(self) -> dict[str, dict[str, float]]:
+        weights = {
+            f"layer {number}": {
+                self.schema.relation_label(relation): weight
+                for update in layer
+                if update.aggregator is not None
+                for relation, weight in zip(
+                    update.relations, update.aggregator.weights.value.tolist(), strict=True
+                )
+            }
+            for number, layer in enumerate(self.layers, 1)
+        }
+        return {layer: weighed for layer, weighed in weights.items() if weighed}
+
+
+class HetGTCN(HetNetwork):
+    """h_u = Σ_k β_k (Σ_v Â_{k,uv} h_v + Â_{k,uu} z_u)  (Eq. 5-10)."""
+
+    attention, tree = False, True
+
+    def embed(self, graph: Graph) -> Tensor:
+        z = h = self.project(graph)
+        for layer in self.layers:
+            h = {each.node_type: self.drop(each(graph, h, z[each.node_type])) for each in layer}
+        return h[self.schema.target]
+
+
+class HetGTAN(HetGTCN):
+    """h_u = Σ_k β_k ELU(Σ_v α_{u,v,k} h_v + α_{u,u,k} z_u)  (Eq. 11-13).
+
+    The ELU is left out because it changes nothing: z comes from a ReLU, and every later state is
+    a mix of such values with positive weights.
+    """
+
+    attention = True
+
+
+class HetGCN(HetNetwork):
+    """h_u = ReLU(Σ_k β_k Σ_{v ∈ N_k(u) ∪ {u}} Â_{k,uv} h_v W)  (Eq. 14-15)."""
+
+    attention, tree = False, False
+
+    def embed(self, graph: Graph) -> Tensor:
+        h = self.project(graph)
+        for transform, layer in zip(self.transforms, self.layers, strict=True):
+            hw = {node_type: transform(state) for node_type, state in h.items()}
+            h = {
+                each.node_type: self.drop(each(graph, hw, hw[each.node_type]).relu())
+                for each in layer
+            }
+        return h[self.schema.target]
+
+
+class HetGAT(HetGCN):
+    """h_u = ReLU(Σ_k β_k ELU(Σ_{v ∈ N_k(u) ∪ {u}} α_{u,v,k} h_v W))  (Eq. 16-17)."""
+
+    attention = True
+
+    @staticmethod
+    def message_activation(messages: Tensor) -> Tensor:
+        return F.elu(messages)

@@ -1,0 +1,18 @@
+"""Differentiable kernels in plain torch operations. None allocates edges × hidden values."""
+
+from hetlab.ops.attention import edge_attention, row_softmax
+from hetlab.ops.dense import linear, tanh_scores
+from hetlab.ops.dropout import dropout
+from hetlab.ops.sparse import Features, SparseMatrix, SparsePattern, edge_dot
+
+__all__ = [
+    "Features",
+    "SparseMatrix",
+    "SparsePattern",
+    "dropout",
+    "edge_attention",
+    "edge_dot",
+    "linear",
+    "row_softmax",
+    "tanh_scores",
+]

@@ -1,0 +1,1 @@
+"""Training over seeds, selection on validation, checkpoints and the result."""

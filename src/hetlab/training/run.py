@@ -1,0 +1,133 @@
+"""Training one configuration over its seeds."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+import yaml
+from pytorch_lightning import Callback, Trainer, seed_everything
+from pytorch_lightning.loggers import Logger
+from torch import Tensor
+
+from hetlab.data.module import GraphData
+from hetlab.files import atomic_path
+from hetlab.graph import Split
+from hetlab.models.base import NodeModel
+from hetlab.ops.memory import reusing_memory
+from hetlab.training.checkpoint import ModelSpec
+from hetlab.training.folder import RunFolder
+from hetlab.training.predictions import prediction_columns, write_csv
+from hetlab.training.progress import SeedProgress, quiet_libraries
+from hetlab.training.result import Result, SeedResult
+from hetlab.training.selection import KeepBest
+from hetlab.training.tracking import CsvTracker
+
+
+@dataclass(frozen=True)
+class Run:
+    """One model on one data set, for several seeds."""
+
+    model: ModelSpec
+    data: GraphData
+    seeds: Sequence[int]
+    patience: int
+    trainer: dict[str, Any]
+    """Arguments for Lightning's `Trainer`."""
+    config: dict[str, Any]
+    """The settings as the user knows them, for the record."""
+    tracker: CsvTracker = field(default_factory=CsvTracker)
+    callbacks: Sequence[Callback] = ()
+
+    def train(self, folder: RunFolder, on_seed: Callable[[Result], None] | None = None) -> Result:
+        """Train every seed. After each, the folder holds a complete result of those so far."""
+        # A mistake in the data or the settings shows before anything is written.
+        self.data.train_dataloader(), self.data.val_dataloader()
+        self.model.build(self.data.graph.schema)
+        folder.set_aside_earlier_run()
+        with atomic_path(folder.config) as scratch:
+            scratch.write_text(yaml.safe_dump(self.config, sort_keys=False), "utf-8")
+
+        names = (self.config[section]["name"] for section in ("model", "dataset"))
+        result = Result(next(names), next(names), self.data.checksum, len(self.seeds))
+        total, splits = torch.tensor(0.0), []
+        with quiet_libraries(), reusing_memory():
+            for position, seed in enumerate(self.seeds, 1):
+                scores, estimates = self._train_seed(seed, position, folder)
+                result.runs.append(scores)
+                total = total + estimates.double()
+                splits.append(self.data.graph.split)
+                mean = (total / position).float()
+                write_csv(prediction_columns(self.data.graph, mean, splits), folder.predictions)
+                result.save(folder.result)
+                if on_seed:
+                    on_seed(result)
+        return result
+
+    def _train_seed(self, seed: int, position: int, folder: RunFolder) -> tuple[SeedResult, Tensor]:
+        self.data.reseed(seed)
+        seed_everything(seed, verbose=False)
+        model = self.model.build(self.data.graph.schema)
+        keeper = KeepBest(self.model, seed, self.patience, folder.checkpoint(seed))
+        callbacks = [keeper, SeedProgress(seed, position, len(self.seeds)), *self.callbacks]
+        folder.seed(seed).mkdir()
+        with self.tracker.track(folder.seed(seed), seed, self.config) as loggers:
+            trainer = self._trainer(loggers, callbacks)
+            with _passing_on_interrupts(trainer):
+                start = time.perf_counter()
+                trainer.fit(model, datamodule=self.data)
+                seconds, epochs = time.perf_counter() - start, trainer.current_epoch
+                assert keeper.best is not None
+                best = keeper.best.model()
+                batches: Any = trainer.predict(best, datamodule=self.data)
+            estimates = torch.cat(batches)
+            val, test = (self._scores(best, estimates, part) for part in (Split.VAL, Split.TEST))
+            self.tracker.summarise(
+                {"epochs": epochs, "best_epoch": keeper.best.epoch}
+                | {f"best_val_{name}": value for name, value in val.items()}
+                | {f"test_{name}": value for name, value in test.items()}
+            )
+        parameters = sum(parameter.numel() for parameter in best.parameters())
+        scores = SeedResult(
+            seed, epochs, keeper.best.epoch, val, test, seconds, parameters, best.relation_weights()
+        )
+        return scores, estimates
+
+    def _trainer(self, loggers: list[Logger], callbacks: list[Callback]) -> Trainer:
+        settings = dict(self.trainer)
+        if settings.get("accelerator", "auto") == "auto":
+            # Lightning would pick Apple's MPS too, which lacks the sparse kernels.
+            settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
+        return Trainer(
+            logger=loggers,
+            callbacks=callbacks,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+            num_sanity_val_steps=0,
+            # What prediction derives from the graph must serve the next seed's training too.
+            inference_mode=False,
+            **settings,
+        )
+
+    def _scores(self, model: NodeModel, estimates: Tensor, part: Split) -> dict[str, float]:
+        """The only place where test labels are read."""
+        graph = self.data.graph
+        nodes = graph.nodes(part)
+        return model.task.scores(estimates[nodes], graph.labels[nodes]) if len(nodes) else {}
+
+
+@contextmanager
+def _passing_on_interrupts(trainer: Trainer) -> Iterator[None]:
+    """Lightning answers Ctrl-C by ignoring any further one and exiting the interpreter."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit:
+        if not trainer.interrupted:
+            raise
+        signal.signal(signal.SIGINT, handler)
+        raise KeyboardInterrupt from None
