@@ -7,4 +7,5 @@ averaged:
   paper: author
   venue: paper
 split_file: dblp/DBLP_label_split
+emr_split: dblp/train_val_test_idx.npz
 split: default

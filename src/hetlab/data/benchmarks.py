@@ -4,43 +4,71 @@ from __future__ import annotations
 
 import pickle
 import zipfile
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from hetlab.data.download import fetch, sources
+from hetlab.data.download import checksum_of, fetch
 from hetlab.data.module import GraphData
+from hetlab.data.splits import stratified_graph_split, with_validation
+from hetlab.errors import require
+from hetlab.graph import Graph
+from hetlab.settings import Count
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
 
 class Benchmark(GraphData):
-    """A graph from checksummed public `files`, with its published `split_file`."""
+    """A graph from checksummed public `files`.
+
+    Its split is the published `split_file`. Without one, the files say which nodes are for
+    training, and a fifth of those are set aside for validation. `emr_split` is that of the EMR-GNN
+    paper: a file, the sizes of parts to draw, or "default".
+    """
 
     def __init__(
         self,
         files: list[str],
-        split_file: str,
-        split: Literal["default", "random"] = "default",
+        split_file: str | None = None,
+        emr_split: str | list[Count] | None = None,
+        split: Literal["default", "emr", "random"] = "default",
     ) -> None:
-        super().__init__(split)
+        super().__init__("default" if split == "emr" else split)
         self.files, self.split_file = files, split_file
+        self.sizes: list[int] | None = None
+        if split == "emr":
+            rule = "'default' or 'random' for a data set that the EMR-GNN paper does not use"
+            require(emr_split is not None, "dataset.split", rule, split)
+            if isinstance(emr_split, list):
+                self.sizes = emr_split
+            elif emr_split != "default":
+                self.split_file = emr_split
 
     def read_graph(self, paths: list[Path]) -> HeteroData:
         raise NotImplementedError
 
     def inputs(self) -> Any:
-        return [sources()[name]["sha256"] for name in [*self.files, self.split_file]]
+        names = filter(None, [*self.files, self.split_file])
+        return [*map(checksum_of, names), *(self.sizes or ())]
 
     def read(self) -> HeteroData:
         from hetlab.data.layouts import set_split
 
-        parts = _read_split(fetch(self.split_file))
+        parts = _read_split(fetch(self.split_file)) if self.split_file else None
         data = self.read_graph([fetch(name) for name in self.files])
-        set_split(data, parts)
+        if parts:
+            set_split(data, parts)
         return data
+
+    def build(self) -> Graph:
+        graph = super().build()
+        if self.sizes:
+            labelled = graph.labelled().nonzero().squeeze(1)
+            return replace(graph, split=stratified_graph_split(graph, labelled, self.sizes, 0))
+        return with_validation(graph)
 
 
 class MagnnBenchmark(Benchmark):

@@ -27,6 +27,10 @@ def sources() -> dict[str, Source]:
     return json.loads(Path(__file__).with_name("sources.json").read_text("utf-8"))
 
 
+def checksum_of(name: str) -> str:
+    return sources()[name]["sha256"]
+
+
 def fetch(name: str) -> Path:
     """A local file with the right checksum."""
     source, mirror = sources()[name], os.environ.get("HETLAB_MIRROR")

@@ -1,6 +1,7 @@
 """Dividing labelled nodes into training, validation and test nodes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -44,3 +45,10 @@ def stratified_graph_split(
     parts = stratified_split(labels.numpy(), shares, seed) + Split.TRAIN
     split[nodes] = torch.from_numpy(parts).to(split.dtype)
     return split
+
+
+def with_validation(graph: Graph) -> Graph:
+    """If a graph has no validation nodes, give it a fifth of its training nodes, as HGB does."""
+    if len(graph.nodes(Split.VAL)):
+        return graph
+    return replace(graph, split=stratified_graph_split(graph, graph.nodes(Split.TRAIN), (4, 1), 0))

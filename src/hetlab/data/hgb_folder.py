@@ -1,0 +1,40 @@
+"""`dataset=hgb`: a user's own folder in the layout of the Heterogeneous Graph Benchmark."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from hetlab.data.cache import file_digest
+from hetlab.data.module import GraphData
+from hetlab.data.splits import with_validation
+from hetlab.errors import require
+from hetlab.graph import Graph
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
+
+_REQUIRED = ("node.dat", "link.dat", "label.dat")
+_OPTIONAL = ("label.dat.test", "info.dat")
+
+
+class HgbFolder(GraphData):
+    """A fifth of the nodes in label.dat are for validation, and label.dat.test is the test set."""
+
+    def __init__(self, path: str, split: Literal["default", "random"] = "default") -> None:
+        super().__init__(split)
+        self.path = Path(path).expanduser()
+        for name in _REQUIRED:
+            require((self.path / name).is_file(), "dataset.path", f"a folder with {name}", path)
+
+    def inputs(self) -> Any:
+        files = (self.path / name for name in _REQUIRED + _OPTIONAL)
+        return {file.name: file_digest(file) for file in files if file.is_file()}
+
+    def read(self) -> HeteroData:
+        from hetlab.data.hgb import read_hgb
+
+        return read_hgb(self.path)
+
+    def build(self) -> Graph:
+        return with_validation(super().build())
