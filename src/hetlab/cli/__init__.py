@@ -8,6 +8,7 @@ from hetlab import __version__
 from hetlab.errors import HetlabError, unknown
 
 COMMANDS = {
+    "init": "Draft a graph.yaml for your tables: hetlab init FOLDER --label COLUMN",
     "train": "Train a model: hetlab train model=hetgtan dataset=dblp runs=10",
 }
 

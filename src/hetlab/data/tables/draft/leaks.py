@@ -1,0 +1,91 @@
+"""Columns that alone nearly give the label away."""
+
+import numpy as np
+
+from hetlab.data.tables.draft.layout import Layout, in_key_order
+from hetlab.data.tables.draft.survey import sample
+from hetlab.data.tables.nodes import left_join
+from hetlab.data.tables.table import Table
+from hetlab.data.tables.values import DATES, NUMBERS, readings
+
+_SUSPICIOUS = 0.95
+"""The correlation of prediction and label, on held-out rows, from which a column is flagged."""
+_FOLDS = 5
+_LEAST_MEMBERS = 10
+_LEAST_SHARE = 0.02
+"""A class must be this large to count: a rare one can match a category by chance."""
+
+
+def find_leaks(layout: Layout) -> None:
+    """Fit a decision tree to each column of the target type alone.
+
+    Each class is judged by itself, since a leak often reveals only one: a cancellation date is
+    filled in for exactly those who cancelled.
+    """
+    target, label = layout.target, layout.label
+    table = target.survey.table
+    for survey, link in target.joins:
+        table = left_join(table, target.survey.key, survey.table, in_key_order(link, target.survey))
+    table = table.where(f"{table[label].sql} IS NOT NULL")
+    table = sample(table, len(table))
+    regression = layout.task == "regression"
+    labels = _numbers(table, label, "numeric") if regression else np.array(table.text(label))
+    known = ~np.isnan(labels) if regression else np.ones(len(labels), bool)
+    if known.sum() < 2 * _LEAST_MEMBERS:
+        return
+    kinds = {name: facts.kind for name, facts in target.columns.items() if facts.kind}
+    kinds |= {end.columns[0]: "categorical" for end in target.ends if not end.link}
+    for name, kind in kinds.items():
+        values = _numbers(table, name, kind)[known]
+        judge = _reveals_number if regression else _reveals_class
+        if evidence := judge(values, labels[known]):
+            layout.leaks[name] = evidence
+
+
+def _numbers(table: Table, name: str, kind: str) -> np.ndarray:
+    """A column as ranks, which is all that a tree sees. Missing values are NaN."""
+    if kind in ("numeric", "datetime"):
+        found = readings(table, table[name], NUMBERS if kind == "numeric" else DATES)
+        values = min(found.values(), key=np.ma.count_masked).filled(np.nan)
+        return np.where(np.isnan(values), np.nan, np.searchsorted(np.sort(values), values))
+    cells = np.array(table.text(name), dtype=object)
+    return np.where(cells == "", np.nan, np.unique(cells, return_inverse=True)[1])
+
+
+def _held_out_predictions(values: np.ndarray, labels: np.ndarray, regression: bool) -> np.ndarray:
+    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+    x = np.nan_to_num(values, nan=-1)[:, None]
+    folds = np.random.default_rng(0).permutation(len(labels)) % _FOLDS
+    predictions = np.empty_like(labels)
+    for fold in range(_FOLDS):
+        tree = (DecisionTreeRegressor if regression else DecisionTreeClassifier)(
+            min_samples_leaf=2, max_leaf_nodes=256, random_state=0
+        )
+        held = folds == fold
+        predictions[held] = tree.fit(x[~held], labels[~held]).predict(x[held])
+    return predictions
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.corrcoef(first, second)[0, 1]) if first.std() and second.std() else 0.0
+
+
+def _reveals_number(values: np.ndarray, labels: np.ndarray) -> str | None:
+    agreement = _correlation(_held_out_predictions(values, labels, True), labels)
+    if agreement**2 < _SUSPICIOUS:
+        return None
+    return f"alone, it explains {agreement**2:.1%} of the variance in the label's rank"
+
+
+def _reveals_class(values: np.ndarray, labels: np.ndarray) -> str | None:
+    names, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    large = sizes >= max(_LEAST_MEMBERS, _LEAST_SHARE * len(labels))
+    codes = np.where(large[codes], codes, -1)
+    predictions = _held_out_predictions(values, codes, False)
+    agreement = {c: _correlation(predictions == c, codes == c) for c in np.flatnonzero(large)}
+    best = max(agreement, key=agreement.__getitem__, default=None)
+    if best is None or agreement[best] < _SUSPICIOUS:
+        return None
+    right = np.mean((predictions == best) == (codes == best))
+    return f"alone, it tells {str(names[best])!r} from the rest in {right:.1%} of rows"

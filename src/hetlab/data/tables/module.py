@@ -1,0 +1,39 @@
+"""`dataset=tables`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from hetlab.data.cache import file_digest
+from hetlab.data.module import GraphData
+from hetlab.data.tables.formats import check_file
+from hetlab.data.tables.spec import load_spec
+from hetlab.errors import HetlabError
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
+
+
+class Tables(GraphData):
+    """The graph that the graph.yaml at `path` describes."""
+
+    def __init__(
+        self, path: str | Path | None, split: Literal["default", "random"] = "default"
+    ) -> None:
+        super().__init__(split)
+        if path is None:
+            raise HetlabError(
+                "dataset=tables needs dataset.path=FOLDER/graph.yaml. `hetlab init` drafts one."
+            )
+        self.path = path
+
+    def inputs(self) -> Any:
+        spec = load_spec(self.path)
+        files = dict.fromkeys(check_file(source) for source in spec.sources if source.file)
+        return [spec.model_dump_json(), *map(file_digest, files)]
+
+    def read(self) -> HeteroData:
+        from hetlab.data.tables.reader import read_tables
+
+        return read_tables(self.path)
