@@ -10,14 +10,15 @@ from urllib.parse import quote
 
 from filelock import FileLock
 
-from hetlab.data.cache import cache_folder, file_digest
+from hetlab.data.cache import cache_folder, digest, file_digest
 from hetlab.errors import HetlabError
 
 _WRONG_CHECKSUM = "its checksum is wrong"
 
 
 class Source(TypedDict):
-    sha256: str
+    sha256: str | None
+    """None where no copy was at hand to take it from."""
     urls: list[str]
 
 
@@ -28,23 +29,24 @@ def sources() -> dict[str, Source]:
 
 
 def checksum_of(name: str) -> str:
-    return sources()[name]["sha256"]
+    return sources()[name]["sha256"] or file_digest(fetch(name))
 
 
 def fetch(name: str) -> Path:
-    """A local file with the right checksum."""
+    """A local file with the right checksum, if one is known."""
     source, mirror = sources()[name], os.environ.get("HETLAB_MIRROR")
     if mirror and not mirror.startswith(("http://", "https://")):
         path = Path(mirror).expanduser() / name
         if not path.is_file():
             raise _unavailable(name, path, "there is no such file")
-        if file_digest(path) != source["sha256"]:
+        if source["sha256"] and file_digest(path) != source["sha256"]:
             raise _unavailable(name, path, _WRONG_CHECKSUM)
         return path
 
-    path = cache_folder() / "downloads" / name
-    path.parent.mkdir(parents=True, exist_ok=True)
     urls = [f"{mirror.rstrip('/')}/{quote(name)}"] if mirror else source["urls"]
+    # Without a checksum, one address's file must not pass for another's.
+    path = cache_folder() / "downloads" / ("" if source["sha256"] else digest(urls)[:16]) / name
+    path.parent.mkdir(parents=True, exist_ok=True)
     failures = []
     with FileLock(path.with_name(f"{path.name}.lock")):
         for url in urls:
@@ -54,7 +56,7 @@ def fetch(name: str) -> Path:
     raise _unavailable(name, urls[0], failures[0])
 
 
-def _download(url: str, sha256: str, path: Path) -> str | None:
+def _download(url: str, sha256: str | None, path: Path) -> str | None:
     """Why the download failed, if it did. Pooch moves a file into place only once it is right."""
     import pooch
     import requests

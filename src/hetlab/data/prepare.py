@@ -33,6 +33,7 @@ def prepare(data: HeteroData) -> Graph:
             _count(name, store),
             0 if x is None else x.shape[1],
             tuple(store.get("feature_columns", ())),
+            store.get("context", 0),
         )
         for (name, store), x in zip(stores.items(), features, strict=True)
     )

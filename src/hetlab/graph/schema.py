@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -16,6 +17,8 @@ class NodeType:
     """The number of feature columns; 0 for a featureless type."""
     feature_columns: tuple[str, ...] = ()
     """For each feature, the user's column that it came from. Empty where there are no names."""
+    context: int = 0
+    """How many of its last nodes are only there as neighbours, and get no row of predictions."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,15 @@ class Schema:
     classes: tuple[str, ...]
     encoding: dict[str, Any] = field(default_factory=dict)
     """What the reader fitted, as JSON values, so that new files can be read in the same way."""
+
+    @property
+    def featureless(self) -> bool:
+        return not any(node_type.width for node_type in self.node_types)
+
+    def relations_among(self, node_types: Collection[int]) -> list[int]:
+        """The relations that have both ends in these node types."""
+        ends = ({relation.sender, relation.receiver} for relation in self.relations)
+        return [k for k, both in enumerate(ends) if both.issubset(node_types)]
 
     def incoming(self, receiver: int) -> list[int]:
         """The relations that bring messages to a node type."""

@@ -43,6 +43,10 @@ class NodeModel(LightningModule):
         """The logits of every target node."""
         return self.classify(self.embed(graph))
 
+    def fitting_pass(self, graph: Graph) -> Tensor:
+        """`forward`, in which a model may skip all but the training and validation nodes."""
+        return self(graph)
+
     def relation_weights(self) -> dict[str, dict[str, float]]:
         """The weights that the model has learned: by layer or other stage, then by relation."""
         return {}
@@ -60,7 +64,8 @@ class NodeModel(LightningModule):
 
     def loss(self, batch: Batch) -> Tensor:
         latest, self._latest_pass = self._latest_pass, None
-        outputs = latest[1] if latest and latest[0] is batch.graph else self(batch.graph)
+        graph = batch.graph
+        outputs = latest[1] if latest and latest[0] is graph else self.fitting_pass(graph)
         return self.task.loss(outputs.index_select(0, batch.nodes), batch.labels)
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
@@ -73,7 +78,7 @@ class NodeModel(LightningModule):
     def validation_step(self, batch: Batch, batch_index: int) -> None:
         # The weights do not change before the next training step, so this pass can be its too.
         with torch.set_grad_enabled(self.same_in_training):
-            outputs = self(batch.graph)
+            outputs = self.fitting_pass(batch.graph)
         if outputs.requires_grad:
             self._latest_pass = batch.graph, outputs
         outputs = outputs.detach().index_select(0, batch.nodes)

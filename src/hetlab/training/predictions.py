@@ -42,7 +42,9 @@ def prediction_columns(graph: Graph, estimates: Tensor, splits: Sequence[Tensor]
         columns[f"p_{name}"] = estimates[:, index].numpy()
 
     ids = dict(graph.id_columns(schema.target))
-    return ids | {f"hetlab_{name}" if name in ids else name: each for name, each in columns.items()}
+    named = {f"hetlab_{name}" if name in ids else name: each for name, each in columns.items()}
+    rows = len(estimates) - schema.node_types[schema.target].context
+    return {name: each[:rows] for name, each in (ids | named).items()}
 
 
 def write_csv(columns: Columns, path: Path) -> None:

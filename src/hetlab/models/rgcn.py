@@ -1,0 +1,138 @@
+"""R-GCN (Schlichtkrull et al., 2018) and e-RGCN (Thanapalasingam et al., 2022)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hetlab.errors import require
+from hetlab.graph import Graph, Schema
+from hetlab.graph.routes import receptive_field
+from hetlab.layers.basic import Dropout
+from hetlab.layers.projection import Projection, TypeInput
+from hetlab.layers.rgcn import (
+    DiagonalConvolution,
+    OneHotBasisConvolution,
+    OneHotConvolution,
+    RelationalConvolution,
+)
+from hetlab.models.base import NodeModel
+from hetlab.settings import Count, Rate
+
+
+class RelationalNetwork(NodeModel):
+    """Convolutions with a ReLU between them. Each computes only rows that can reach the output."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        *,
+        layers: Count,
+        hidden: Count = 64,
+        bases: Count | None = None,
+        blocks: Count | None = None,
+        dropout: Rate = 0,
+        **training: Any,
+    ) -> None:
+        super().__init__(schema, hidden, **training)
+        require(not (bases and blocks), "model.bases", "null when model.blocks is set", bases)
+        rule = f"a divisor of model.hidden ({hidden})"
+        require(hidden % (blocks or 1) == 0, "model.blocks", rule, blocks)
+        self.hidden, self.bases, self.blocks = hidden, bases, blocks
+        self.node_types = tuple(schema.reach(layers, cumulative=True)[0])
+        self.relations = len(schema.relations_among(self.node_types))
+        self.convolutions: Any = nn.ModuleList(self.convolution() for _ in range(layers - 1))
+        self.drop = Dropout(dropout)
+        self.same_in_training = not dropout
+
+    def convolution(self) -> nn.Module:
+        return RelationalConvolution(self.relations, self.hidden, self.bases, self.blocks)
+
+    def input_states(self, graph: Graph) -> Tensor | None:
+        """A row for each node of `node_types`, or None if the rows are one-hot."""
+        raise NotImplementedError
+
+    def embed(self, graph: Graph) -> Tensor:
+        return self._convolve(graph, fitting=False)[0]
+
+    def fitting_pass(self, graph: Graph) -> Tensor:
+        h, nodes = self._convolve(graph, fitting=True)
+        return h.new_zeros(len(graph.split), self.task.outputs).index_copy(
+            0, nodes, self.classify(h)
+        )
+
+    def _convolve(self, graph: Graph, fitting: bool) -> tuple[Tensor, Tensor]:
+        layouts = tuple(each.layout for each in self.convolutions)
+        routes, nodes = graph.derived(_routes, self.node_types, layouts, fitting)
+        h = self.convolutions[0](self.input_states(graph), routes[0])
+        for convolve, route in zip(self.convolutions[1:], routes[1:], strict=True):
+            h = convolve(self.drop(h.relu()), route)
+        return h, nodes
+
+
+def _routes(
+    graph: Graph, node_types: tuple[int, ...], layouts: tuple[Any, ...], fitting: bool
+) -> tuple[list[Any], Tensor]:
+    field, nodes = receptive_field(graph, node_types, len(layouts), fitting)
+    layers = list(zip(layouts, field, strict=True))
+    routes = {(layout, messages): layout(messages) for layout, messages in set(layers)}
+    return [routes[layer] for layer in layers], nodes
+
+
+class RGCN(RelationalNetwork):
+    """Features are first projected by type. In a graph without any, inputs can be `one_hot`."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        *,
+        one_hot: bool = True,
+        feature_dropout: Rate = 0,
+        degrees: bool = False,
+        embeddings: bool = False,
+        **network: Any,
+    ) -> None:
+        super().__init__(schema, **network)
+        self.project = None
+        if one_hot and schema.featureless and not (degrees or embeddings):
+            nodes = sum(schema.node_types[each].count for each in self.node_types)
+            sizes = self.relations, nodes, self.hidden
+            first = (
+                OneHotBasisConvolution(*sizes, self.bases)
+                if self.bases and self.relations
+                else OneHotConvolution(*sizes)
+            )
+        else:
+            self.project = Projection(
+                schema,
+                self.node_types,
+                self.hidden,
+                feature_dropout=feature_dropout,
+                dropout=self.drop.rate,
+                degrees=degrees,
+                embeddings=embeddings,
+            )
+            first = self.convolution()
+        self.convolutions.insert(0, first)
+        self.same_in_training &= not feature_dropout
+
+    @property
+    def knows_nodes(self) -> bool:
+        return self.project is None or super().knows_nodes
+
+    def input_states(self, graph: Graph) -> Tensor | None:
+        return None if self.project is None else torch.cat(list(self.project(graph).values()))
+
+
+class ERGCN(RelationalNetwork):
+    """Featureless nodes have learned embeddings, and the first layer's weights are diagonal."""
+
+    def __init__(self, schema: Schema, *, embeddings: bool = True, **network: Any) -> None:
+        super().__init__(schema, **network)
+        self.inputs = nn.ModuleList(
+            TypeInput(schema, each, self.hidden, embeddings=embeddings) for each in self.node_types
+        )
+        self.convolutions.insert(0, DiagonalConvolution(self.relations, self.hidden))
+
+    def input_states(self, graph: Graph) -> Tensor:
+        return self.drop(torch.cat([each(graph) for each in self.inputs]))
