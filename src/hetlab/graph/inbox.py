@@ -73,12 +73,11 @@ class Inbox:
 
     @cached_property
     def end_positions(self) -> tuple[Tensor, Tensor]:
-        """Where each entry's receiver and sender lie in a flat table of 2 × relations × columns."""
-        columns = self.pattern.shape[1]
+        """Where each entry's receiver and sender lie in a flat table of columns × 2 × relations."""
         receiver = self._own_start + self._slot_node[self.pattern.rows]
         return (
-            self._entry_relation * columns + receiver,
-            (self.relations + self._entry_relation) * columns + self.pattern.columns,
+            2 * receiver * self.relations + self._entry_relation,
+            (2 * self.pattern.columns + 1) * self.relations + self._entry_relation,
         )
 
     def combine(self, messages: Tensor, weights: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hetlab.graph import Inbox
-from hetlab.ops import edge_attention
+from hetlab.ops import edge_attention, linear
 
 
 class MeanConvolution(nn.Module):
@@ -33,10 +33,10 @@ class AttentionConvolution(nn.Module):
         self.vectors = nn.Parameter(torch.zeros(heads, 2, relations, hidden // heads))
 
     def forward(self, states: Tensor, inbox: Inbox) -> Tensor:
-        terms = torch.block_diag(*self.vectors.flatten(1, 2)) @ states.T
+        terms = linear(states, torch.block_diag(*self.vectors.flatten(1, 2)).T)
         receiver, sender = inbox.end_positions
         scores = [
-            head.index_select(0, receiver) + head.index_select(0, sender)
-            for head in terms.view(len(self.vectors), -1).unbind()
+            head.flatten().index_select(0, receiver) + head.flatten().index_select(0, sender)
+            for head in terms.chunk(len(self.vectors), dim=1)
         ]
         return edge_attention(inbox.pattern, F.leaky_relu(torch.stack(scores), 0.2), states)

@@ -4,11 +4,16 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 from hetlab.ops.sparse import Features, SparseMatrix
 
 # Below this many multiplications, setting up a oneDNN call costs more than it saves.
-_ONEDNN_FROM = 1 << 21
+_ONEDNN_FROM = 1 << 19
+# A matrix with fewer columns than this is cheap to transpose.
+_NARROW = 16
+# Torch hands a 1×1 convolution to oneDNN, whatever the number of threads, from this many images.
+_IMAGES = 16
 
 
 def linear(x: Features, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -25,26 +30,30 @@ def tanh_scores(x: Tensor, weight: Tensor, bias: Tensor, query: Tensor) -> Tenso
 
 
 def _matmul(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    if _suits_onednn(left, right.shape[1]):
+    if _suits_onednn(len(left), right):
         return torch.ops.mkldnn._linear_pointwise(left, right.T, bias, "none", [], "")
     return left @ right if bias is None else torch.addmm(bias, left, right)
 
 
 def _weight_gradient(x: Tensor, grad: Tensor) -> Tensor:
     """xᵀ grad."""
-    if not _suits_onednn(x, grad.shape[1]):
-        return x.T @ grad
-    # oneDNN wants xᵀ contiguous, and torch transposes fastest between image layouts.
-    image = x.contiguous()[None, :, None].permute(0, 3, 1, 2)
-    return _matmul(image.contiguous().view(-1, len(x)), grad.contiguous())
+    if min(*x.shape, grad.shape[1]) < _NARROW or not _suits_onednn(x.shape[1], grad):
+        return _matmul(x.T, grad) if x.shape[1] <= grad.shape[1] else _matmul(grad.T, x).T
+    # oneDNN's product would first transpose x. Its 1×1 convolution has no need to.
+    rows = len(x) - len(x) % _IMAGES
+    x_images, grad_images = (
+        each[:rows].reshape(_IMAGES, 1, -1, each.shape[1]).permute(0, 3, 1, 2) for each in (x, grad)
+    )
+    kernel = conv2d_weight(grad_images, (x.shape[1], grad.shape[1], 1, 1), x_images)
+    return torch.addmm(kernel.flatten(1), x[rows:].T, grad[rows:])
 
 
-def _suits_onednn(left: Tensor, outputs: int) -> bool:
+def _suits_onednn(rows: int, right: Tensor) -> bool:
     """Torch's default, MKL, runs at under half of oneDNN's speed on processors not by Intel."""
     return (
-        left.is_cpu
-        and left.dtype == torch.float32
-        and left.numel() * outputs >= _ONEDNN_FROM
+        right.is_cpu
+        and right.dtype == torch.float32
+        and rows * right.numel() >= _ONEDNN_FROM
         and torch.backends.mkldnn.is_available()
     )
 
@@ -79,7 +88,7 @@ class _SigmoidScores(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         x, weight, query, hidden = ctx.saved_tensors
         for_query = _matmul(grad[None], hidden).squeeze(0)
-        slopes = torch.ops.aten.sigmoid_backward(grad[:, None].expand_as(hidden), hidden)
+        slopes = torch.ops.aten.sigmoid_backward(grad[:, None], hidden)
         return (
             _matmul(slopes, (weight * query).T),
             _weight_gradient(x, slopes) * query,

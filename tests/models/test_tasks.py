@@ -1,0 +1,59 @@
+import pytest
+import torch
+from sklearn import metrics
+
+from hetlab.graph import Schema
+from hetlab.models.tasks import TASKS
+
+
+def task_of(name, classes="", **settings):
+    torch.manual_seed(0)
+    return TASKS[name](Schema((), (), 0, name, tuple(classes)), **settings)
+
+
+def sklearn_scores(labels, predicted):
+    return {
+        "macro_f1": metrics.f1_score(labels, predicted, average="macro"),
+        "micro_f1": metrics.f1_score(labels, predicted, average="micro"),
+        "accuracy": metrics.accuracy_score(labels, predicted),
+        "macro_recall": metrics.recall_score(labels, predicted, average="macro", zero_division=0),
+    }
+
+
+@pytest.mark.parametrize("true_classes", [3, 4, 6])
+def test_multiclass_scores_equal_sklearns_with_absent_and_unseen_classes(true_classes):
+    task = task_of("multiclass", "abcd")
+    estimates, labels = torch.rand(200, 4), torch.randint(true_classes, (200,))
+    expected = sklearn_scores(labels, estimates.argmax(1))
+    assert task.scores(estimates, labels) == pytest.approx(expected)
+
+
+def test_multilabel_scores_equal_sklearns():
+    task = task_of("multilabel", "abc")
+    estimates, labels = torch.rand(200, 3), torch.randint(2, (200, 3)).float()
+    expected = sklearn_scores(labels, estimates > 0.5)
+    assert task.scores(estimates, labels) == pytest.approx(expected)
+    assert task.monitored_score(estimates, labels).item() == pytest.approx(expected["macro_f1"])
+
+
+@pytest.mark.parametrize(("centre", "scale"), [(0, 1), (1e6, 100), (0, 1e-5)])
+def test_regression_scores_equal_sklearns_in_any_units(centre, scale):
+    task = task_of("regression")
+    labels = centre + scale * torch.randn(200)
+    task.adapt(labels)
+    estimates = labels + scale * torch.randn(200) / 2
+    compared = labels.double(), estimates.double()
+    expected = {
+        "mae": metrics.mean_absolute_error(*compared),
+        "rmse": metrics.root_mean_squared_error(*compared),
+        "r2": metrics.r2_score(*compared),
+    }
+    assert task.scores(estimates, labels) == pytest.approx(expected, rel=1e-4)
+
+
+def test_full_class_balance_makes_a_rare_class_count_as_much_as_a_common_one():
+    task = task_of("multiclass", "ab", class_balance=1)
+    labels, logits = torch.tensor([0] * 9 + [1]), torch.zeros(2, requires_grad=True)
+    task.adapt(labels)
+    task.loss(logits.expand(10, 2), labels).backward()
+    assert logits.grad.tolist() == pytest.approx([0, 0], abs=1e-7)

@@ -1,0 +1,31 @@
+import pytest
+import torch
+
+from hetlab.ops import linear, tanh_scores
+
+# Small shapes go to torch's default kernels; tall ones to oneDNN, with rows left over.
+SHAPES = [(0, 4, 3), (7, 4, 3), (5003, 64, 128), (5003, 50, 64), (9001, 64, 3), (9001, 3, 64)]
+
+
+def assert_matches_float64(fast, reference, shapes):
+    torch.manual_seed(0)
+    inputs = [(torch.randn(shape) / 4).requires_grad_() for shape in shapes]
+    exact = [x.detach().double().requires_grad_() for x in inputs]
+    actual, expected = fast(*inputs), reference(*exact)
+    direction = torch.randn_like(actual)
+    actual = [actual, *torch.autograd.grad(actual, inputs, direction)]
+    expected = [expected, *torch.autograd.grad(expected, exact, direction.double())]
+    for found, wanted in zip(actual, expected, strict=True):
+        assert (found - wanted).norm() <= 1e-5 * wanted.norm()
+
+
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), SHAPES)
+def test_linear(rows, inputs, outputs):
+    shapes = [(rows, inputs), (inputs, outputs), (outputs,)]
+    assert_matches_float64(linear, lambda x, w, b: x @ w + b, shapes)
+
+
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), SHAPES)
+def test_tanh_scores(rows, inputs, outputs):
+    shapes = [(rows, inputs), (inputs, outputs), (outputs,), (outputs,)]
+    assert_matches_float64(tanh_scores, lambda x, w, b, q: (x @ w + b).tanh() @ q, shapes)

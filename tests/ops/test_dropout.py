@@ -1,0 +1,34 @@
+import pytest
+import torch
+
+from hetlab.graph.features import compact
+from hetlab.ops import dropout
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.2, 0.5, 0.8])
+def test_every_column_is_dropped_at_the_rate_and_keeps_its_mean(rate):
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(100_001, 8), rate)
+    assert (dropped == 0).float().mean(0).tolist() == pytest.approx([rate] * 8, abs=0.006)
+    assert dropped.max().item() == pytest.approx(1 / (1 - rate), rel=1e-4)
+
+
+def test_values_are_dropped_independently_within_and_across_calls():
+    torch.manual_seed(0)
+    masks = torch.cat([dropout(torch.ones(50_000, 16), 0.5) for _ in range(2)], dim=1)
+    assert (masks.T.corrcoef() - torch.eye(32)).abs().max() < 0.02
+
+
+def test_the_gradient_passes_where_the_value_did():
+    x = torch.ones(101, requires_grad=True)
+    dropped = dropout(x, 0.5)
+    dropped.sum().backward()
+    assert torch.equal(x.grad, dropped)
+
+
+def test_a_sparse_matrix_loses_only_stored_values():
+    torch.manual_seed(0)
+    x = (torch.rand(1000, 100) < 0.1).float()
+    dropped = dropout(compact(x), 0.75).to_dense()
+    assert set((dropped - 4 * x).unique().tolist()) == {0, -4}
+    assert dropped.sum().item() == pytest.approx(x.sum().item(), rel=0.06)
