@@ -17,10 +17,10 @@ def edge_columns(edge: Edge) -> list[str]:
     return [*edge.from_id, *edge.to_id, *edge.keep, *edge.exclude]
 
 
-def edge_rows(db: Database, edge: Edge, sender: Nodes | None) -> Table:
+def edge_rows(db: Database, edge: Edge, sender: Nodes | None, strict: bool) -> Table:
     """The rows of the edge's own file or, if it has none, of its senders."""
     table = sender.table if sender and not edge.file else read_table(db, edge, edge_columns(edge))
-    return table.partition(edge)[0]
+    return table.partition(edge, strict)[0]
 
 
 def edge_index(table: Table, edge: Edge, sender: Nodes, receiver: Nodes) -> torch.Tensor:

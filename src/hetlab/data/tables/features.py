@@ -1,5 +1,6 @@
 """The feature matrix of one node type."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -63,5 +64,6 @@ def encode(cells: Cells, state: State) -> tuple[torch.Tensor, list[str]]:
     matrix.sort_indices()
     starts, columns = (torch.from_numpy(part).long() for part in (matrix.indptr, matrix.indices))
     values = torch.from_numpy(matrix.data)
-    x = torch.sparse_csr_tensor(starts, columns, values, matrix.shape, check_invariants=False)
+    with warnings.catch_warnings(action="ignore"):  # torch calls its CSR tensors "beta"
+        x = torch.sparse_csr_tensor(starts, columns, values, matrix.shape, check_invariants=False)
     return x, origins

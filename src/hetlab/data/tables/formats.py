@@ -106,7 +106,8 @@ def check_file(source: Source) -> Path:
 def sheet_names(path: Path) -> list[str]:
     """The sheets of a workbook that hold anything."""
     with _readable(Source(file=path)), _workbook(path) as book:
-        return [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
+        names = book.sheet_names
+        return [n for n in names if book.get_sheet_by_name(n, load_merged_cells=False).height]
 
 
 def _limit(source: Source, unit: str, size: int, limit: int) -> None:
@@ -132,8 +133,8 @@ def _readable(source: Source) -> Iterator[None]:
         OSError,
         EOFError,
     ) as error:
-        cause = re.split(r"Possible (?:fixes|Solution)|\n\n", str(error))[0]
-        cause = " ".join(line[:200] for line in cause.splitlines())
+        cause = re.split(r"Possible (?:fixes|Solution)|The search space|LINE 1", str(error))[0]
+        cause = " ".join(line[:200] for line in cause.splitlines()[:8] if line)
         raise HetlabError(f"{source} cannot be read. {cause.strip()}") from None
 
 
@@ -148,15 +149,23 @@ def _open_text(db: Database, path: Path, source: Source, wanted: set[str]) -> _S
         while chunk := text.read(2**20) + text.readline(2**22):
             out.write(re.sub(r"\n +(?=\n|\Z)", "\n", chunk) if " " in chunk else chunk)
             _limit(source, "or more bytes of text", out.tell(), MAX_FILE_BYTES)
-    return _open_csv(db, copy, source, wanted)
-
-
-def _open_csv(db: Database, path: Path, source: Source, wanted: set[str]) -> _Scan:
-    if not path.stat().st_size:
+    if not copy.stat().st_size:
         raise HetlabError(f"{source} is empty.")
-    pattern = glob.escape(str(path))
     sniff = f"SELECT Delimiter, SkipRows, len(Columns) FROM sniff_csv(?, {_CSV})"
-    separator, skipped, width = db.run(sniff, pattern).fetchall()[0]
+    (dialect,) = db.run(sniff, glob.escape(str(copy))).fetchall()
+    return _open_csv(db, copy, source, wanted, *dialect)
+
+
+def _open_csv(
+    db: Database,
+    path: Path,
+    source: Source,
+    wanted: set[str],
+    separator: str,
+    skipped: int,
+    width: int,
+) -> _Scan:
+    pattern = glob.escape(str(path))
     _limit(source, "columns", width, MAX_COLUMNS)
     function = _csv_function(separator, skipped, width)
     top = db.run(f"FROM {function} LIMIT {HEADER_ROWS}", pattern).fetchall()
@@ -224,6 +233,11 @@ def _workbook(path: Path) -> CalamineWorkbook:
     return CalamineWorkbook.from_path(path)
 
 
+def _cell_text(cell: object) -> str:
+    whole = isinstance(cell, float) and cell.is_integer()
+    return f"{cell:.0f}" if whole else str(cell).replace("\r", "")
+
+
 def _open_workbook(db: Database, path: Path, source: Source, wanted: set[str]) -> _Scan:
     with _workbook(path) as book:
         if source.sheet and source.sheet not in book.sheet_names:
@@ -231,14 +245,19 @@ def _open_workbook(db: Database, path: Path, source: Source, wanted: set[str]) -
         sheets = [source.sheet] if source.sheet else book.sheet_names
         if len(sheets) > 1 and len(sheets := sheet_names(path) or sheets[:1]) > 1:
             raise HetlabError(f"{source} has several sheets. Set `sheet` to one of {sheets}.")
-        rows = book.get_sheet_by_name(sheets[0]).to_python(skip_empty_area=False)
+        sheet = book.get_sheet_by_name(sheets[0], load_merged_cells=True)
+    rows = sheet.to_python(skip_empty_area=False)
+    if not rows:
+        raise HetlabError(f"{source} is empty.")
+    # A cell that is merged down over several rows holds for each of them.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else ():
+            row[left] = rows[top][left]
     copy = db.scratch / fresh_name()
     with copy.open("w", encoding="utf-8", newline="") as out:
-        csv.writer(out, quoting=csv.QUOTE_ALL).writerows(
-            [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
-            for row in rows
-        )
-    scan = _open_csv(db, copy, source, wanted)
+        writer = csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n")
+        writer.writerows(map(_cell_text, row) for row in rows)
+    scan = _open_csv(db, copy, source, wanted, ",", 0, len(rows[0]))
     scan.separator = ""
     scan.number_columns = [
         i

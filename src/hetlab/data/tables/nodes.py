@@ -65,7 +65,7 @@ class Nodes:
         self.table = left_join(self.table, self.id, other, columns)
 
 
-def read_nodes(db: Database, name: str, spec: Node, wanted: Collection[str]) -> Nodes:
+def read_nodes(db: Database, name: str, spec: Node, wanted: Collection[str], strict: bool) -> Nodes:
     """The nodes in a file, with those of the `wanted` columns that it or its joins have."""
     keys = [column for join in spec.join for column in join.by + join.id]
     wanted = {*wanted, *spec.id, *spec.keep, *spec.exclude, *keys}
@@ -75,9 +75,10 @@ def read_nodes(db: Database, name: str, spec: Node, wanted: Collection[str]) -> 
     for join in [*spec.join, None]:
         # Filter as soon as the columns are there, so that unwanted rows raise no errors.
         if not filtered and (join is None or all(map(nodes.table.find, filters))):
-            table, removed = nodes.table.partition(spec)
+            table, removed = nodes.table.partition(spec, strict)
             nodes, filtered = Nodes(name, spec.id, table, removed), True
             check_key(table, spec.id)
+            _refuse_totals_row(table, spec.id)
         if join and join.by:
             nodes.table = _look_up(nodes.table, read_table(db, join, wanted), join)
         elif join:
@@ -119,6 +120,19 @@ def check_key(table: Table, names: Sequence[str]) -> None:
             f"is a duplicate of the id in row {first[repeats][0]}. Remove one, or list all the "
             "columns of the key under `id`.",
         )
+
+
+def _refuse_totals_row(table: Table, names: Sequence[str]) -> None:
+    """A last row that is called Total would otherwise pass for a node."""
+    if not names:
+        return
+    key = table[names[0]]
+    (totals,) = table.fetch(
+        f"{table.row} = (SELECT max({table.row}) FROM {table.sql}) "
+        f"AND regexp_full_match({key.sql}, '(?i)(grand )?(totals?|sum):?')"
+    )
+    problem = "looks like a row of totals. List it under `exclude` or, if it is a node, move it up."
+    table.refuse([key], totals, problem)
 
 
 def locate(table: Table, ends: Sequence[tuple[Nodes, Sequence[str]]]) -> list[np.ndarray]:

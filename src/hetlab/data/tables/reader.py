@@ -116,8 +116,10 @@ def _read_files(
             for edge in spec.edges:
                 wanted += edge_columns(edge) if edge.sender == name and not edge.file else []
             wanted += target_columns if name == target.node else []
-            nodes[name] = read_nodes(db, name, node, wanted)
-    edge_tables = [edge_rows(db, edge, nodes.get(edge.sender)) for edge in spec.edges]
+            nodes[name] = read_nodes(db, name, node, wanted, strict=fitting)
+    edge_tables = [
+        edge_rows(db, edge, nodes.get(edge.sender), strict=fitting) for edge in spec.edges
+    ]
 
     label_ids = target.id or spec.nodes[target.node].id
     label_table = None

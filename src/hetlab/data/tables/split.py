@@ -9,9 +9,9 @@ from hetlab.data.tables.encoders import plain_value
 from hetlab.data.tables.labels import Classes, Numbers
 from hetlab.data.tables.nodes import Nodes
 from hetlab.data.tables.spec import SPLIT_WORDS, Split
-from hetlab.data.tables.table import Table
+from hetlab.data.tables.table import Table, absent_value
 from hetlab.data.tables.values import DATES, NUMBERS, Memory, parse, readings
-from hetlab.errors import HetlabError, unknown
+from hetlab.errors import HetlabError
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def draw_parts(nodes: Nodes, labels: Numbers | Classes, split: Split, memory: Me
     else:
         parts[rows] = stratified_split(labels.strata(rows), split.shares, split.seed)
     sizes = [np.count_nonzero(parts[rows] == part) for part in (TRAIN, VAL, TEST)]
-    if not all(sizes):
+    if not (sizes[TRAIN] and sizes[VAL]):
         raise HetlabError(
             f"The split of the {len(rows):,} labelled nodes leaves a part empty: "
             f"{dict(zip(PARTS, map(int, sizes), strict=True))}. Label more nodes or change `split`."
@@ -67,8 +67,7 @@ def _given(table: Table, name: str, split: Split) -> np.ndarray:
         for part, values in ((VAL, split.val), (TEST, split.test)):
             for value in values:
                 if plain_value(value) not in plain.values():
-                    error = unknown("value", value, sorted(plain)[:50])
-                    raise HetlabError(f"{table[name].source}, column {name!r}: {error}")
+                    raise absent_value(table[name], value, plain)
                 words[plain_value(value)] = part
     parts = np.array([words.get(plain[cell], otherwise) for cell in cells])
     table.refuse(

@@ -3,10 +3,11 @@
 Queries hold only generated names. Users' paths and values travel as parameters.
 """
 
+import difflib
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -145,17 +146,34 @@ class Table:
         query = f"SELECT * FROM {self.sql} WHERE {condition} ORDER BY {self.row}"
         return replace(self, sql=self.db.store(query, *parameters))
 
-    def partition(self, rows: Rows) -> tuple["Table", "Table | None"]:
-        """The rows that pass the `keep` and `exclude` filters, and those that do not."""
+    def partition(self, rows: Rows, strict: bool) -> tuple["Table", "Table | None"]:
+        """The rows that pass the `keep` and `exclude` filters, and those that do not.
+
+        `strict` refuses a value that no row has: misspelt, it would let held-out rows through.
+        """
         tests, parameters = [], []
         for prefix, filters in (("", rows.keep), ("NOT ", rows.exclude)):
             for name, values in filters.items():
                 tests.append(f"{prefix}list_contains(?::VARCHAR[], coalesce({self[name].sql}, ''))")
                 parameters.append([unicodedata.normalize("NFC", value) for value in values])
+                if strict:
+                    self._refuse_absent(self[name], parameters[-1])
         if not tests:
             return self, None
         passes = " AND ".join(tests)
         return self.where(passes, *parameters), self.where(f"NOT ({passes})", *parameters)
+
+    def _refuse_absent(self, column: Column, values: list[str]) -> None:
+        query = f"SELECT DISTINCT coalesce({column.sql}, '') FROM {self.sql} ORDER BY ALL"
+        present = self.db.arrays(query)[0].tolist()
+        for value in sorted(set(values) - {"", *present}):
+            raise absent_value(column, value, present)
+
+
+def absent_value(column: Column, value: str, present: Collection[str]) -> HetlabError:
+    nearest = difflib.get_close_matches(value, itertools.islice(present, 10_000), 10, cutoff=0)
+    error = unknown("value", value, nearest)
+    return HetlabError(f"{column.source}, column {column.name!r}: {error}")
 
 
 def stem(source: Source) -> str:

@@ -42,26 +42,30 @@ _NAMED_MONTHS = tuple(
     for month in ("%b", "%B")
     for year in ("%y", "%Y")
 )
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_TIMES = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
+_TIME = r"\s+(\d\d?:\d\d.*)"
 _SPREADSHEET_DAYS_TO_1970 = 25569
 
 
 def _date(cell: str, order: str) -> str:
     """Seconds since 1970."""
-    layouts = [day + time for day in _DATE_ORDERS[order] + _NAMED_MONTHS for time in _TIMES]
-    layouts += ["%b %Y", "%B %Y"]
-    words = rf"regexp_replace({cell}, '[-/.,\s]+', ' ', 'g')"
+    day = rf"trim(regexp_replace(regexp_replace({cell}, '{_TIME}', ''), '[-/.,\s]+', ' ', 'g'))"
+    clock = f"coalesce(nullif(regexp_extract({cell}, '{_TIME}', 1), ''), '0:00')"
+    time = f"epoch(try_strptime({clock}, {list(_TIMES)})::TIME)"
     iso = rf"regexp_replace({cell}, '^(\d{{4}})[/.](\d+)[/.]', '\1-\2-')"
     return rf"""CASE
         WHEN regexp_matches({cell}, '^\d{{4}}[-/.]\d+[-/.]\d')
             THEN epoch(try_cast({iso} AS TIMESTAMPTZ))
         WHEN regexp_full_match({cell}, '\d{{4}}([-/]\d\d?)?|\d{{8}}')
-            THEN epoch(try_strptime({words}, ['%Y', '%Y %m', '%Y%m%d']))
+            THEN epoch(try_strptime({day}, ['%Y', '%Y %m', '%Y%m%d']))
         WHEN regexp_full_match({cell}, '\d{{5}}([.,]\d+)?')
             THEN round((replace({cell}, ',', '.')::DOUBLE - {_SPREADSHEET_DAYS_TO_1970}) * 86400)
         WHEN regexp_full_match({cell}, '\d{{9,10}}') THEN {cell}::DOUBLE
         WHEN regexp_full_match({cell}, '\d{{12,13}}') THEN {cell}::DOUBLE / 1000
-        ELSE epoch(try_strptime({words}, {layouts})) END"""
+        WHEN regexp_matches({cell}, '^\d+[-/. ]+\d')
+            THEN epoch(try_strptime({day}, {list(_DATE_ORDERS[order])})) + {time}
+        WHEN regexp_matches({cell}, '\d\d')
+            THEN epoch(try_strptime({day}, {[*_NAMED_MONTHS, "%b %Y", "%B %Y"]})) + {time} END"""
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def lay_out(surveys: list[Survey], task: str | None) -> Layout:
         direct = all(not (end.link and end.link.through) for end in node.ends)
         featureless = not any(facts.kind for facts in node.columns.values())
         if alone and direct and featureless and len(node.ends) == 2:
-            edge_tables.append((nodes.pop(node.survey).survey, *node.ends))
+            edge_tables.append((nodes.pop(node.survey).survey, node.ends[0], node.ends[1]))
 
     ordered = sorted(nodes.values(), key=lambda node: node is not target)
     task = task or _task(labelled)

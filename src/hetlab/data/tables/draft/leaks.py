@@ -10,7 +10,8 @@ from hetlab.data.tables.values import DATES, NUMBERS, readings
 
 _SUSPICIOUS = 0.95
 """The correlation of prediction and label, on held-out rows, from which a column is flagged."""
-_FOLDS = 5
+_SAMPLE_ROWS = 10_000
+_FOLDS = 3
 _LEAST_MEMBERS = 10
 _LEAST_SHARE = 0.02
 """A class must be this large to count: a rare one can match a category by chance."""
@@ -27,7 +28,7 @@ def find_leaks(layout: Layout) -> None:
     for survey, link in target.joins:
         table = left_join(table, target.survey.key, survey.table, in_key_order(link, target.survey))
     table = table.where(f"{table[label].sql} IS NOT NULL")
-    table = sample(table, len(table))
+    table = sample(table, len(table), _SAMPLE_ROWS)
     regression = layout.task == "regression"
     labels = _numbers(table, label, "numeric") if regression else np.array(table.text(label))
     known = ~np.isnan(labels) if regression else np.ones(len(labels), bool)

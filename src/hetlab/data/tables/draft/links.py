@@ -75,7 +75,8 @@ def _is_end(survey: Survey, facts: Facts) -> bool:
         return True
     if survey.key == [facts.name]:
         return survey.label is not None and len(survey.columns) <= 3
-    return len(survey.columns) == 2 and len(survey.key) != 1 and not facts.named_as_id
+    unnamed = not any(each.named_as_id for each in survey.columns.values())
+    return len(survey.columns) == 2 and len(survey.key) != 1 and unnamed
 
 
 def _indirect_links(survey: Survey, step: Link, other: Survey) -> list[Link]:

@@ -1,7 +1,7 @@
 """What each table in a folder holds: the kind of each column, and a likely key."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from hetlab.data.tables.table import Column, Database, Table, plain_name, stem
 from hetlab.data.tables.values import DATES, NUMBERS, Notation, readings
 from hetlab.errors import HetlabError, unknown
 
-SAMPLE_ROWS = 20_000
+_SAMPLE_ROWS = 3000
 FEW_VALUES = 50
 _READABLE_SHARE = 0.9
 """A column this much of which reads as numbers holds numbers, with typing errors to correct."""
@@ -68,10 +68,10 @@ class Survey:
         return next((each for each in self.columns if plain_name(each) == plain_name(name)), None)
 
 
-def sample(table: Table, rows: int) -> Table:
-    if rows <= SAMPLE_ROWS:
+def sample(table: Table, rows: int, size: int = _SAMPLE_ROWS) -> Table:
+    if rows <= size:
         return table
-    return table.where(f"hash({table.row}) % {rows} < {SAMPLE_ROWS}")
+    return table.where(f"hash({table.row}) % {rows} < {size}")
 
 
 def survey_folder(db: Database, folder: Path, reading: Reading, label: str | None) -> list[Survey]:
@@ -110,7 +110,6 @@ def _mark_label(surveys: list[Survey], label: str | None) -> None:
 
 def _survey(table: Table) -> Survey:
     rows = len(table)
-    some = sample(table, rows)
     columns = {}
     for name in table.header:
         cell = table[name].sql
@@ -119,14 +118,17 @@ def _survey(table: Table) -> Survey:
             rf"bool_and(regexp_full_match({cell}, '-?(0|[1-9]\d*)')) FROM {table.sql}"
         ).fetchall()
         columns[name] = facts = Facts(name, filled, distinct, bool(whole))
-        facts.kind, facts.note = _kind(some, table[name], facts, rows)
+        cells = replace(
+            table, sql=f"(SELECT {table.row}, {cell} FROM {table.sql} WHERE {cell} IS NOT NULL)"
+        )
+        facts.kind, facts.note = _kind(sample(cells, filled), table[name], facts, rows)
     return Survey(table, rows, columns)
 
 
 def _kind(some: Table, column: Column, facts: Facts, rows: int) -> tuple[str | None, str]:
     if not facts.distinct or (facts.distinct == 1 and facts.filled == rows):
         return None, "is the same in every row"
-    cells = [cell for cell in some.text(column.name) if cell]
+    cells = some.text(column.name)
     coded = any(re.fullmatch(r"0\d+", cell) for cell in cells)
     # Dates can be stored as numbers: 45328 in a spreadsheet, 20240206, or seconds since 1970.
     dated = not {"date", "time", "timestamp", "at", "on"}.isdisjoint(words(column.name))
@@ -136,8 +138,8 @@ def _kind(some: Table, column: Column, facts: Facts, rows: int) -> tuple[str | N
         if _reads_as(some, column, notation):
             return kind, ""
     repeats = facts.distinct <= max(facts.filled // 2, 2)
-    length = np.mean([len(cell.split()) for cell in cells or [""]])
-    long = length >= 3 or np.mean([len(cell.encode()) for cell in cells or [""]]) > 40
+    length = np.mean([len(cell.split()) for cell in cells])
+    long = length >= 3 or np.mean([len(cell.encode()) for cell in cells]) > 40
     if long and not (repeats and facts.distinct <= FEW_VALUES):
         return "text", ""
     if repeats:

@@ -121,7 +121,8 @@ class _Writer:
         for step in dict.fromkeys(end.link.through for end in node.ends if end.link):
             if step:
                 by = f"by: {_columns(step.columns)}  # to complete the id of a link below"
-                joins.append([*self._file(step.to), by, f"id: {_columns(step.to.key)}"])
+                renamed = [f"id: {_columns(step.to.key)}"] * (step.columns != step.to.key)
+                joins.append([*self._file(step.to), by, *renamed])
         if joins:
             yield "join:"
         for join in joins:
@@ -131,7 +132,7 @@ class _Writer:
             if names := [n for n, f in node.columns.items() if f.kind == kind and n not in leaks]:
                 yield f"{kind}: {_list(names)}"
         for name, evidence in leaks.items():
-            yield self._warn(f"Left out {name!r}, which seems to give the label away: {evidence}.")
+            yield self._warn(f"Left out {name!r}, a likely leak: {evidence}.")
         for name, facts in node.columns.items():
             if not facts.kind:
                 yield _comment(f"Left out {name!r}, which {facts.note}.")
