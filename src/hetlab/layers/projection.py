@@ -36,6 +36,9 @@ class TypeInput(nn.Module):
         self.degrees = None
         if relations and (degrees or not (width or embeddings)):
             self.degrees = Linear(relations, hidden, bias=False)
+            if width:
+                # Log degrees are large and never negative: at random weights they drown features.
+                nn.init.zeros_(self.degrees.weight)
         # What stands in for missing features: a row for each node, or one that they all share.
         self.learned = None
         self.per_node = embeddings and not width
