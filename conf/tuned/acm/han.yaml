@@ -1,0 +1,14 @@
+# @package _global_
+# Appendix C of the tree-network paper.
+model:
+  metapaths:
+    - [paper, author, paper]
+    - [paper, subject, paper]
+  walks: null
+  layers: 1
+  hidden: 64
+  heads: 8
+  dropout: 0.6
+  attention_dropout: 0.6
+  lr: 0.005
+  weight_decay: 0.001

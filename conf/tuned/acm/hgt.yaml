@@ -1,0 +1,9 @@
+# @package _global_
+# Appendix C of the tree-network paper.
+model:
+  layers: 2
+  hidden: 64
+  heads: 4
+  dropout: 0.2
+  lr: 0.005
+  weight_decay: 5e-5

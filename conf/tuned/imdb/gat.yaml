@@ -1,0 +1,10 @@
+# @package _global_
+# Appendix C of the tree-network paper.
+model:
+  layers: 2
+  hidden: 64
+  heads: 1
+  dropout: 0.8
+  attention_dropout: 0.2
+  lr: 0.005
+  weight_decay: 5e-5

@@ -1,0 +1,66 @@
+"""Averages along meta-paths: of any values, and of the training labels."""
+
+from functools import reduce
+from operator import matmul
+
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from hetlab.graph.graph import Graph, Split
+from hetlab.graph.metapaths import MetaPath
+from hetlab.graph.walks import as_scipy, check_size, pair_estimate, step_mean
+
+_ROUNDING = 2.0**32
+
+
+def path_mean(graph: Graph, path: MetaPath, values: Tensor) -> Tensor:
+    """Â_1 Â_2 ⋯ Â_n values, where each Â averages over a node's neighbours in one step."""
+    for step in reversed(path.steps):
+        values = graph.derived(step_mean, step, values.dtype) @ values
+    return values
+
+
+def propagated_labels(graph: Graph, path: MetaPath) -> Tensor:
+    """(Â − diag Â) Y in float64, for a closed path: no node's own label comes back to it.
+
+    Y has a row for each training node: its classes as 0 or 1 or, in regression, its value and a 1.
+    """
+    nodes = graph.nodes(Split.TRAIN)
+    nodes = nodes[graph.labelled()[nodes]]
+    known = _label_rows(graph, graph.labels[nodes])
+    y = known.new_zeros(len(graph.labels), known.shape[1]).index_copy_(0, nodes, known)
+    out = path_mean(graph, path, y)
+    out[nodes] -= _return_chances(graph, path, nodes)[:, None] * known
+    # The subtraction leaves a trace of the node's label in the last bits.
+    return (out * _ROUNDING).round() / _ROUNDING
+
+
+def _label_rows(graph: Graph, labels: Tensor) -> Tensor:
+    if graph.schema.task == "regression":
+        return torch.stack([labels, torch.ones_like(labels)], dim=1).double()
+    if graph.schema.task == "multilabel":
+        return labels.double()
+    classes = torch.arange(len(graph.schema.classes), device=labels.device)
+    return (labels[:, None] == classes).double()
+
+
+def _return_chances(graph: Graph, path: MetaPath, nodes: Tensor) -> Tensor:
+    """diag Â at the nodes: the rows of the path's first half times the columns of its second."""
+    first, second = path.split(len(path.steps) // 2)
+    advice = "Lower model.label_hops."
+    for steps in range(2, len(first.steps) + 1):
+        check_size(
+            graph, path, pair_estimate(graph, first.split(steps)[0])[nodes].sum().item(), advice
+        )
+    for start in range(len(second.steps) - 1):
+        check_size(graph, path, pair_estimate(graph, second.split(start)[1]).sum().item(), advice)
+
+    def matrices(half: MetaPath) -> list[sp.csr_array]:
+        means = (graph.derived(step_mean, step, torch.float64) for step in half.steps)
+        return [as_scipy(mean.pattern, mean.values) for mean in means]
+
+    chosen = sp.eye_array(len(graph.labels), format="csr")[nodes.cpu().numpy()]
+    outward = reduce(matmul, matrices(first), chosen)
+    back = reduce(matmul, [each.T for each in reversed(matrices(second))], chosen)
+    return torch.from_numpy(outward.multiply(back).sum(axis=1)).to(graph.device)

@@ -1,0 +1,59 @@
+"""Linear projections of the node types, for models that put no ReLU after them."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Literal
+
+from torch import Tensor, nn
+
+from hetlab.graph import Graph, Schema
+from hetlab.layers.projection import TypeInput
+
+FeatureChoice = Literal["all", "target"]
+"""Whose features a model reads. The other types count as featureless."""
+
+
+class LinearInputs(nn.Module):
+    """z_u = x_u W_a + b_a for each of the node types a, with Glorot's initial weights."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        node_types: Iterable[int],
+        hidden: int,
+        *,
+        features: FeatureChoice = "all",
+        feature_dropout: float = 0,
+        degrees: bool = False,
+        embeddings: bool = False,
+    ) -> None:
+        super().__init__()
+        if features == "target":
+            kept = (
+                each if number == schema.target else replace(each, width=0)
+                for number, each in enumerate(schema.node_types)
+            )
+            schema = replace(schema, node_types=tuple(kept))
+        self.node_types = list(dict.fromkeys(node_types))
+        self.inputs = nn.ModuleList(
+            TypeInput(
+                schema,
+                node_type,
+                hidden,
+                feature_dropout=feature_dropout,
+                degrees=degrees,
+                embeddings=embeddings,
+            )
+            for node_type in self.node_types
+        )
+        glorot(self)
+
+    def forward(self, graph: Graph) -> dict[int, Tensor]:
+        return {a: each(graph) for a, each in zip(self.node_types, self.inputs, strict=True)}
+
+
+def glorot(module: nn.Module) -> None:
+    """Draw a module's matrices anew, with Glorot's variance for a ReLU."""
+    for parameter in module.parameters():
+        if parameter.dim() == 2 and parameter.numel():
+            nn.init.xavier_normal_(parameter, gain=2**0.5)

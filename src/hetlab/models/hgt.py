@@ -1,0 +1,152 @@
+"""Hu et al., "Heterogeneous Graph Transformer" (2020), without its temporal encoding."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hetlab.graph import Graph, Schema
+from hetlab.graph.flat import Types, layer_types
+from hetlab.layers.attention import head_width
+from hetlab.layers.basic import Dropout, Linear
+from hetlab.layers.projection import Projection
+from hetlab.models.base import NodeModel
+from hetlab.ops import SparsePattern, edge_attention, edge_dot, linear
+from hetlab.settings import Count, Rate
+
+
+class RelationMaps(nn.Module):
+    """One relation's W^ATT and W^MSG, a matrix for each head, and its prior μ."""
+
+    def __init__(self, heads: int, width: int) -> None:
+        super().__init__()
+        bound = (3 / width) ** 0.5
+        self.attention = nn.Parameter(torch.empty(heads, width, width).uniform_(-bound, bound))
+        self.message = nn.Parameter(torch.empty(heads, width, width).uniform_(-bound, bound))
+        self.prior = nn.Parameter(torch.ones(heads, 1, 1))
+
+    def forward(self, h: Tensor, key: Linear, value: Linear) -> tuple[Tensor, Tensor]:
+        """K(h) W^ATT μ / √d and V(h) W^MSG."""
+        scaled = self.attention * self.prior * self.attention.shape[-1] ** -0.5
+        return _through(h, key, scaled), _through(h, value, self.message)
+
+
+def _through(h: Tensor, first: Linear, blocks: Tensor) -> Tensor:
+    """The small matrices are multiplied first, so that the nodes meet only their product."""
+    assert first.bias is not None
+    second = torch.block_diag(*blocks)
+    return linear(h, first.weight @ second, first.bias @ second)
+
+
+class Messages:
+    """Receivers × messages, where a node sends one message per relation in which it has edges."""
+
+    def __init__(self, graph: Graph, receiver: int) -> None:
+        self.senders: list[Tensor | None] = []
+        """For each relation, the nodes that send, or None if all do."""
+        rows, columns, start = [], [], 0
+        for k in graph.schema.incoming(receiver):
+            senders, column = graph.edges[k][0].unique(return_inverse=True)
+            everyone = len(senders) == graph.count(graph.schema.relations[k].sender)
+            self.senders.append(None if everyone else senders)
+            rows.append(graph.edges[k][1])
+            columns.append(column + start)
+            start += len(senders)
+        shape = graph.count(receiver), start
+        self.pattern, _ = SparsePattern.sorting(torch.cat(rows), torch.cat(columns), shape)
+
+
+class HGTUpdate(nn.Module):
+    """For the nodes t of one type, over all their edges e = (s, t) and for each head:
+
+    H̃[t] = Σ_s softmax_s(K(s) W^ATT_e Q(t)ᵀ μ_e / √d) V(s) W^MSG_e
+    H[t] ← norm(g · A-Linear(GELU(H̃[t])) + (1 − g) H[t]), with a learned gate g.
+    """
+
+    def __init__(
+        self, schema: Schema, node_type: int, hidden: int, heads: int, dropout: float, norm: bool
+    ) -> None:
+        super().__init__()
+        self.node_type, self.heads = node_type, heads
+        self.senders = [schema.relations[k].sender for k in schema.incoming(node_type)]
+        width = head_width(hidden, heads)
+        self.relations = nn.ModuleList(RelationMaps(heads, width) for _ in self.senders)
+        self.query = Linear(hidden, hidden) if self.senders else None
+        self.out = Linear(hidden, hidden)
+        self.gate = nn.Parameter(torch.ones(()))
+        self.drop = Dropout(dropout)
+        self.norm = nn.LayerNorm(hidden) if norm else nn.Identity()
+
+    def forward(self, graph: Graph, h: Mapping[int, Tensor], maps: Mapping[int, Any]) -> Tensor:
+        own = h[self.node_type]
+        gathered = self._gather(graph, h, maps) if self.senders else torch.zeros_like(own)
+        return self.norm(own.lerp(self.drop(self.out(F.gelu(gathered))), self.gate.sigmoid()))
+
+    def _gather(self, graph: Graph, h: Mapping[int, Tensor], maps: Mapping[int, Any]) -> Tensor:
+        assert self.query is not None
+        messages = graph.derived(Messages, self.node_type)
+        sent = [
+            relation(h[sender] if nodes is None else h[sender][nodes], *maps[sender])
+            for relation, sender, nodes in zip(
+                self.relations, self.senders, messages.senders, strict=True
+            )
+        ]
+        keys, values = (torch.cat(each) for each in zip(*sent, strict=True))
+        queries = self.query(h[self.node_type])
+        heads = zip(queries.chunk(self.heads, 1), keys.chunk(self.heads, 1), strict=True)
+        scores = [edge_dot(messages.pattern, q.contiguous(), k.contiguous()) for q, k in heads]
+        return edge_attention(messages.pattern, torch.stack(scores), values)
+
+
+class HGTLayer(nn.Module):
+    """K-Linear and V-Linear of each sending type, and an update for each receiving type."""
+
+    def __init__(self, schema: Schema, receivers: Types, hidden: int, **update: Any) -> None:
+        super().__init__()
+        self.receivers = receivers
+        self.senders = sorted({sender for each in receivers for sender in schema.senders(each)})
+        self.maps = nn.ModuleList(
+            nn.ModuleList([Linear(hidden, hidden), Linear(hidden, hidden)]) for _ in self.senders
+        )
+        self.updates = nn.ModuleList(
+            HGTUpdate(schema, each, hidden, **update) for each in receivers
+        )
+
+    def forward(self, graph: Graph, h: Mapping[int, Tensor]) -> dict[int, Tensor]:
+        maps = dict(zip(self.senders, self.maps, strict=True))
+        updates = zip(self.receivers, self.updates, strict=True)
+        return {node_type: update(graph, h, maps) for node_type, update in updates}
+
+
+class HGT(NodeModel):
+    def __init__(
+        self,
+        schema: Schema,
+        *,
+        layers: Count = 2,
+        hidden: Count = 64,
+        heads: Count = 4,
+        dropout: Rate = 0,
+        norm: bool = True,
+        degrees: bool = False,
+        embeddings: bool = False,
+        **training: Any,
+    ) -> None:
+        super().__init__(schema, hidden, **training)
+        types = layer_types(schema, layers)
+        self.project = Projection(
+            schema, types[0][0], hidden, degrees=degrees, embeddings=embeddings
+        )
+        self.layers = nn.ModuleList(
+            HGTLayer(schema, receivers, hidden, heads=heads, dropout=dropout, norm=norm)
+            for _, receivers in types
+        )
+        self.same_in_training = not dropout
+
+    def embed(self, graph: Graph) -> Tensor:
+        h = self.project(graph)
+        for layer in self.layers:
+            h = layer(graph, h)
+        return h[self.schema.target]

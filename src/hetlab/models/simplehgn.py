@@ -1,0 +1,128 @@
+"""Simple-HGN: GAT with edge-type embeddings, residual connections and a normalised output.
+
+Lv et al., "Are we really making much progress? Revisiting, benchmarking, and refining
+heterogeneous graph neural networks" (2021).
+"""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hetlab.graph import Graph, Schema
+from hetlab.graph.flat import FlatEdges, layer_types
+from hetlab.layers.attention import HeadScores, at_entries, entry_scores, head_width
+from hetlab.layers.basic import Dropout, Linear
+from hetlab.layers.inputs import FeatureChoice, LinearInputs, glorot
+from hetlab.models.base import NodeModel
+from hetlab.ops import SparseMatrix, row_softmax
+from hetlab.settings import Count, NonNegative, Rate
+
+
+class SimpleHGNLayer(nn.Module):
+    """h_u = Σ_v α_{uv} W h_v + W_res h_u for each head, where
+
+    α_u = (1 − β) softmax(LeakyReLU(a · [W h_u ‖ W h_v ‖ W_r r_{ψ(u,v)}])) + β α_u of the last layer.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        heads: int,
+        *,
+        edge_types: int,
+        edge_hidden: int,
+        residual: bool,
+        slope: float,
+        beta: float,
+        attention_dropout: float,
+    ) -> None:
+        super().__init__()
+        self.slope, self.beta = slope, beta
+        self.transform = Linear(inputs, outputs, bias=False)
+        self.residual = Linear(inputs, outputs, bias=False) if residual else None
+        self.edge_transform = Linear(edge_hidden, edge_hidden * heads, bias=False)
+        glorot(self)
+        self.edge_embeddings = nn.Parameter(torch.randn(edge_types, edge_hidden))
+        width = head_width(outputs, heads)
+        self.receiver, self.sender = HeadScores(heads, width), HeadScores(heads, width)
+        self.edge = HeadScores(heads, edge_hidden)
+        self.drop = Dropout(attention_dropout)
+
+    def forward(
+        self, h: Tensor, edges: FlatEdges, previous: list[Tensor] | None = None
+    ) -> tuple[Tensor, list[Tensor]]:
+        """The new states, and each head's attention for the next layer."""
+        pattern, wh = edges.pattern, self.transform(h)
+        by_type = at_entries(self.edge(self.edge_transform(self.edge_embeddings)), edges.relation)
+        scores = entry_scores(pattern, self.receiver(wh), self.sender(wh), self.slope, by_type)
+        attention = [self.drop(row_softmax(pattern, head)) for head in scores.unbind()]
+        if previous is not None:
+            pairs = zip(attention, previous, strict=True)
+            attention = [new.lerp(old[: len(new)], self.beta) for new, old in pairs]
+        heads = zip(attention, wh.chunk(len(attention), dim=1), strict=True)
+        out = torch.cat([SparseMatrix(pattern, weights) @ values for weights, values in heads], 1)
+        if self.residual is not None:
+            out = out + self.residual(h[: len(out)])
+        return out, [weights.detach() for weights in attention]
+
+
+class SimpleHGN(NodeModel):
+    """`layers` hidden layers, then one of a single head that gives the logits, of unit length."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        *,
+        layers: Count = 2,
+        hidden: Count = 64,
+        heads: Count = 8,
+        edge_hidden: Count = 64,
+        slope: NonNegative = 0.05,
+        beta: Rate = 0.05,
+        dropout: Rate = 0,
+        attention_dropout: Rate = 0,
+        features: FeatureChoice = "all",
+        degrees: bool = False,
+        embeddings: bool = False,
+        **training: Any,
+    ) -> None:
+        super().__init__(schema, hidden, **training)
+        self.types = layer_types(schema, layers + 1)
+        self.project = LinearInputs(
+            schema,
+            self.types[0][0],
+            hidden,
+            features=features,
+            degrees=degrees,
+            embeddings=embeddings,
+        )
+        shapes = [(hidden, heads)] * layers + [(self.task.outputs, 1)]
+        self.layers = nn.ModuleList(
+            SimpleHGNLayer(
+                hidden,
+                *shape,
+                edge_types=len(schema.relations) + 1,
+                edge_hidden=edge_hidden,
+                residual=number > 0,
+                slope=slope,
+                beta=beta,
+                attention_dropout=attention_dropout,
+            )
+            for number, shape in enumerate(shapes)
+        )
+        self.classify = nn.Identity()
+        self.drop = Dropout(dropout)
+        self.same_in_training = not (dropout or attention_dropout)
+
+    def embed(self, graph: Graph) -> Tensor:
+        *inner, last = (graph.derived(FlatEdges, *types) for types in self.types)
+        h, attention = torch.cat(list(self.project(graph).values())), None
+        for layer, edges in zip(self.layers, inner, strict=False):
+            h, attention = layer(self.drop(h), edges, attention)
+            h = F.elu(h)
+        logits, _ = self.layers[-1](self.drop(h), last)
+        # A single output of unit length could only be 1 or -1.
+        return F.normalize(logits) if self.task.outputs > 1 else logits
