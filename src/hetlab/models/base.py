@@ -47,10 +47,6 @@ class NodeModel(LightningModule):
         """`forward`, in which a model may skip all but the training and validation nodes."""
         return self(graph)
 
-    def outputs(self, graph: Graph, nodes: Tensor) -> Tensor:
-        """The logits of some target nodes, for a model that can leave out the others' work."""
-        return self(graph).index_select(0, nodes)
-
     def relation_weights(self) -> dict[str, dict[str, float]]:
         """The weights that the model has learned: by layer or other stage, then by relation."""
         return {}

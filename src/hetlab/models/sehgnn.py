@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from annotated_types import Ge
 from torch import Tensor, nn
 
-from hetlab.graph import Graph, Schema
+from hetlab.graph import Graph, Schema, Split
 from hetlab.graph.metapaths import NamedPaths, choose_metapaths
 from hetlab.graph.propagation import path_mean, propagated_labels
 from hetlab.layers.basic import Dropout, Linear
@@ -143,8 +143,10 @@ class SeHGNN(NodeModel):
         out = self.concatenate(self.fuse(self.project(h)).flatten(1))
         return self.mlp(out if self.residual is None else out + self.residual(h[:, 0]))
 
-    def outputs(self, graph: Graph, nodes: Tensor) -> Tensor:
-        return self.classify(self.embed(graph, nodes))
+    def fitting_pass(self, graph: Graph) -> Tensor:
+        nodes = graph.nodes(Split.TRAIN if self.training else Split.VAL)
+        logits = self.classify(self.embed(graph, nodes))
+        return logits.new_zeros(len(graph.labels), logits.shape[1]).index_copy(0, nodes, logits)
 
     def _in_model_units(self, labels: Tensor) -> Tensor:
         if isinstance(self.task, Regression):
