@@ -8,17 +8,20 @@ from pytorch_lightning import Trainer
 
 from hetlab.config.checking import check_arguments, check_value
 from hetlab.data.module import GraphData
-from hetlab.errors import HetlabError
+from hetlab.errors import HetlabError, unknown
 from hetlab.settings import Count, Seed
 from hetlab.training.checkpoint import ModelSpec
-from hetlab.training.run import Run
+from hetlab.training.run import FIXED_TRAINER_SETTINGS, Run
 
 _TOP_LEVEL = {"seed": Seed, "runs": Count, "patience": Count, "loader": Literal["full"]}
+_SECTIONS = ("model", "dataset", "trainer", "logger")
 _TRAINER = {"max_epochs": Count, "accelerator": Literal["auto", "cpu", "cuda"], "devices": Any}
 
 
 def build_run(settings: dict[str, Any], data: GraphData | None = None) -> Run:
     """The run that the settings describe, on their data set unless `data` is given."""
+    if extra := settings.keys() - {*_TOP_LEVEL, *_SECTIONS}:
+        raise unknown("setting", min(extra), [*_SECTIONS, *_TOP_LEVEL])
     for key, annotation in _TOP_LEVEL.items():
         check_value(key, settings[key], annotation)
     spec = ModelSpec(settings["model"]["_target_"], _arguments(settings["model"]))
@@ -47,6 +50,8 @@ def _arguments(settings: dict[str, Any]) -> dict[str, Any]:
 def _checked_trainer(trainer: dict[str, Any]) -> dict[str, Any]:
     for key, annotation in _TRAINER.items():
         check_value(f"trainer.{key}", trainer[key], annotation)
+    if fixed := trainer.keys() & {*FIXED_TRAINER_SETTINGS, "logger", "callbacks"}:
+        raise HetlabError(f"hetlab sets trainer.{min(fixed)} itself.")
     check_arguments("trainer", trainer, Trainer)
     devices = trainer["devices"]
     if devices != 1 and not (isinstance(devices, list) and len(devices) == 1):

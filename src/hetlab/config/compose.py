@@ -48,8 +48,8 @@ def expand_depth(overrides: Sequence[str]) -> list[str]:
 def resolve(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     """Plain values, with the aggregator and the depth moved into the model's settings."""
     settings: Any = OmegaConf.to_container(config, resolve=True)
-    for key in _missing_keys(settings):
-        raise HetlabError(f"{key} is required: add {key}=... to the command.")
+    if missing := [key for key, value in _flattened(settings) if value == "???"]:
+        raise HetlabError(f"{missing[0]} is required: add {missing[0]}=... to the command.")
     model, given = settings["model"], {override.partition("=")[0] for override in overrides}
     for group, (key, setting) in _SHORTHANDS.items():
         if (value := settings.pop(group)[key]) is None:
@@ -60,10 +60,6 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
             raise HetlabError(f"{group} and model.{setting} disagree. Give only one of them.")
         model[setting] = value
     return settings
-
-
-def _missing_keys(settings: dict[str, Any]) -> list[str]:
-    return [key for key, value in _flattened(settings) if value == "???"]
 
 
 def _flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -92,6 +88,8 @@ def explaining_mistakes(overrides: Sequence[str]) -> Iterator[None]:
     except (HydraException, OmegaConfBaseException) as error:
         if found := re.match(r"Could not override '(.+?)'", str(error)):
             raise _unknown_key(found[1], overrides) from error
+        if found := re.match(r"Ambiguous value for argument '(.+?)'", str(error)):
+            raise HetlabError(f"{found[1]} lists several values. Add -m to run each.") from error
         raise HetlabError(str(error).strip()) from error
 
 

@@ -13,6 +13,7 @@ from pytorch_lightning import Callback, Trainer, seed_everything
 from pytorch_lightning.loggers import Logger
 from torch import Tensor
 
+from hetlab.data.cache import save_graph
 from hetlab.data.module import GraphData
 from hetlab.files import atomic_path
 from hetlab.graph import Split
@@ -23,8 +24,18 @@ from hetlab.training.folder import RunFolder
 from hetlab.training.predictions import prediction_columns, write_csv
 from hetlab.training.progress import SeedProgress, quiet_libraries
 from hetlab.training.result import Result, SeedResult
+from hetlab.training.roster import Roster
 from hetlab.training.selection import KeepBest
 from hetlab.training.tracking import CsvTracker
+
+FIXED_TRAINER_SETTINGS: dict[str, Any] = {
+    "enable_checkpointing": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+    "num_sanity_val_steps": 0,
+    # What prediction derives from the graph must serve the next seed's training too.
+    "inference_mode": False,
+}
 
 
 @dataclass(frozen=True)
@@ -50,6 +61,8 @@ class Run:
         folder.set_aside_earlier_run()
         with atomic_path(folder.config) as scratch:
             scratch.write_text(yaml.safe_dump(self.config, sort_keys=False), "utf-8")
+        if self.data.in_memory:
+            save_graph(self.data.graph, folder.graph)
 
         names = (self.config[section]["name"] for section in ("model", "dataset"))
         result = Result(next(names), next(names), self.data.checksum, len(self.seeds))
@@ -73,7 +86,7 @@ class Run:
         model = self.model.build(self.data.graph.schema)
         keeper = KeepBest(self.model, seed, self.patience, folder.checkpoint(seed))
         callbacks = [keeper, SeedProgress(seed, position, len(self.seeds)), *self.callbacks]
-        folder.seed(seed).mkdir()
+        Roster.of(self.data.visible_graph, model.knows_nodes).save(folder.roster(seed))
         with self.tracker.track(folder.seed(seed), seed, self.config) as loggers:
             trainer = self._trainer(loggers, callbacks)
             with _passing_on_interrupts(trainer):
@@ -101,17 +114,7 @@ class Run:
         if settings.get("accelerator", "auto") == "auto":
             # Lightning would pick Apple's MPS too, which lacks the sparse kernels.
             settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
-        return Trainer(
-            logger=loggers,
-            callbacks=callbacks,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-            num_sanity_val_steps=0,
-            # What prediction derives from the graph must serve the next seed's training too.
-            inference_mode=False,
-            **settings,
-        )
+        return Trainer(logger=loggers, callbacks=callbacks, **FIXED_TRAINER_SETTINGS, **settings)
 
     def _scores(self, model: NodeModel, estimates: Tensor, part: Split) -> dict[str, float]:
         """The only place where test labels are read."""
