@@ -32,3 +32,10 @@ def test_a_sparse_matrix_loses_only_stored_values():
     dropped = dropout(compact(x), 0.75).to_dense()
     assert set((dropped - 4 * x).unique().tolist()) == {0, -4}
     assert dropped.sum().item() == pytest.approx(x.sum().item(), rel=0.06)
+
+
+def test_the_number_kept_in_a_row_is_binomial():
+    torch.manual_seed(0)
+    kept = (dropout(torch.ones(200_000, 64), 0.5) > 0).sum(1)
+    expected = torch.distributions.Binomial(64, 0.5).log_prob(torch.arange(65.0)).exp()
+    assert (kept.bincount(minlength=65) / len(kept) - expected).abs().max() < 0.003

@@ -1,4 +1,4 @@
-"""Dropout with few random bits."""
+"""Dropout with few calls to the random number generator."""
 
 from typing import TypeVar
 
@@ -7,7 +7,8 @@ from torch import Tensor
 
 from hetlab.ops.sparse import SparseMatrix
 
-_LEVELS = 1 << 16
+_LEVELS = 1 << 32
+_BLOCK = 64
 
 Droppable = TypeVar("Droppable", Tensor, SparseMatrix)
 
@@ -15,15 +16,26 @@ Droppable = TypeVar("Droppable", Tensor, SparseMatrix)
 def dropout(x: Droppable, rate: float) -> Droppable:
     """Zero each value with probability `rate`, and scale the rest to keep the mean.
 
-    Random numbers are most of dropout's cost, so each 64-bit draw decides four values, and a
-    sparse matrix draws for its stored values only. The rate is rounded to a multiple of 2⁻¹⁶.
+    A sparse matrix draws for its stored values only.
     """
-    dropped = min(round(rate * _LEVELS), _LEVELS - 1)
-    if dropped == 0:
+    if rate == 0:
         return x
     if isinstance(x, SparseMatrix):
         return SparseMatrix(x.pattern, dropout(x.values, rate))
-    draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64, device=x.device)
-    levels = draws.random_(-(1 << 63), None).view(torch.int16)[: x.numel()].view(x.shape)
-    kept = torch.ge(levels, dropped - _LEVELS // 2, out=x.new_empty(x.shape))
-    return x * kept.mul_(_LEVELS / (_LEVELS - dropped))
+    threshold = int(rate * _LEVELS) - _LEVELS // 2
+    kept = torch.ge(_random_integers(x), threshold, out=x.new_empty(x.shape))
+    return x * kept.mul_(1 / (1 - rate))
+
+
+def _random_integers(like: Tensor) -> Tensor:
+    """A uniform 32-bit integer for each value.
+
+    Torch's generator would be most of dropout's cost, so it is asked once per block, and each
+    draw (a, b) is spread over its block as a·m + b mod 2³², with fresh random multipliers m.
+    This is multiply-add hashing: the leading bits of any two results are independent.
+    """
+    blocks = -(-like.numel() // _BLOCK)
+    draws = torch.empty(blocks + _BLOCK // 2, dtype=torch.int64, device=like.device)
+    draws = draws.random_(-(1 << 63), None).view(torch.int32)
+    multipliers, (a, b) = draws[:_BLOCK], draws[_BLOCK:].view(2, blocks, 1)
+    return (a * multipliers).add_(b).flatten()[: like.numel()].view(like.shape)
