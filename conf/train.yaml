@@ -15,6 +15,7 @@ seed: 0
 runs: 1 # with seeds seed, seed + 1, ...
 patience: 100 # epochs without a better validation score before training stops
 loader: full
+report: auto # report.html: true, false, quick (no slow parts), or auto (not in a sweep)
 
 # Unset, the model's own.
 aggregator:

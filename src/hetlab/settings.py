@@ -1,6 +1,6 @@
 """Types for settings. The command and the Python API check values against them."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Lt
 
@@ -9,3 +9,4 @@ Seed = Annotated[int, Ge(0), Lt(2**31)]
 Rate = Annotated[float, Ge(0), Lt(1)]
 Positive = Annotated[float, Gt(0)]
 NonNegative = Annotated[float, Ge(0)]
+ReportSetting = bool | Literal["auto", "quick"]

@@ -1,14 +1,15 @@
 """Results on the terminal."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
+from hetlab.analysis.scores import format_score
 from hetlab.training.result import Result
-
-_IN_TARGET_UNITS = ("mae", "rmse", "r2")
 
 
 def show_seed(result: Result) -> None:
@@ -16,7 +17,7 @@ def show_seed(result: Result) -> None:
     name = next(iter(run.val))
     parts = {"val": run.val, "test": run.test}
     scores = ", ".join(
-        f"{part} {_figure(name, each[name])}" for part, each in parts.items() if each
+        f"{part} {format_score(name, each[name])}" for part, each in parts.items() if each
     )
     print(
         f"seed {run.seed}: {name} {scores} "
@@ -37,7 +38,7 @@ def show_result(result: Result, path: Path) -> None:
             found = result.statistics(part).get(name)
             keys = ("mean", "std") if seeds > 1 else ("mean",)
             cells.append(
-                " ± ".join(_figure(name, found[prefix + k]) for k in keys) if found else ""
+                " ± ".join(format_score(name, found[prefix + k]) for k in keys) if found else ""
             )
         table.add_row(name, *cells)
     print(f"\n{result.model} on {result.dataset}, {seeds} seed{'s' * (seeds > 1)}")
@@ -45,5 +46,23 @@ def show_result(result: Result, path: Path) -> None:
     print(f"Saved in {path}")
 
 
-def _figure(name: str, value: float) -> str:
-    return f"{value:.4g}" if name in _IN_TARGET_UNITS else f"{100 * value:.2f}"
+def show_scores_by_part(scores: dict[str, dict[str, float]]) -> None:
+    def cell(part: dict[str, float], name: str) -> str:
+        if name not in part:
+            return ""
+        return f"{part[name]:,}" if name == "nodes" else format_score(name, part[name])
+
+    names = dict.fromkeys(name for part in scores.values() for name in part)
+    rows = [(name, *(cell(part, name) for part in scores.values())) for name in names]
+    show_table(("labelled", *scores), rows)
+
+
+def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Names on the left and figures to their right. Users' text is never read as markup."""
+    table = Table(box=box.SIMPLE_HEAD)
+    for position, name in enumerate(header):
+        table.add_column(Text(name), justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(cell if cell.isprintable() else repr(cell)) for cell in row))
+    if rows:
+        Console().print(table)

@@ -28,7 +28,7 @@ def _job(config: DictConfig) -> None:
     job = HydraConfig.get()
     path = Path(job.runtime.output_dir)
     try:
-        _train(resolve(config, job.overrides.task), path)
+        _train(resolve(config, job.overrides.task), path, sweep=job.mode == RunMode.MULTIRUN)
     except HetlabError as error:
         with suppress(OSError):
             path.rmdir()  # Hydra made it, and it is still empty unless training began.
@@ -38,15 +38,21 @@ def _job(config: DictConfig) -> None:
         raise HetlabError("Not every job of the sweep finished; see above.") from error
 
 
-def _train(settings: dict, path: Path) -> None:
+def _train(settings: dict, path: Path, sweep: bool) -> None:
+    from hetlab.analysis.report import report_after_training
     from hetlab.cli.display import show_result, show_seed
     from hetlab.config.build import build_run
     from hetlab.training.folder import RunFolder
 
+    run, folder = build_run(settings), RunFolder(path)
     try:
-        result = build_run(settings).train(RunFolder(path), on_seed=show_seed)
+        result = run.train(folder, on_seed=show_seed)
     except KeyboardInterrupt:
         message = f"Interrupted. Finished seeds and the best checkpoint so far are in {path}"
         print(message, file=sys.stderr)
         raise
     show_result(result, path)
+    if not (sweep and settings["report"] == "auto"):
+        report_after_training(folder, run.data.graph, settings["report"])
+    if folder.report.exists():
+        print(f"Report: {folder.report}")

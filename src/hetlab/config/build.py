@@ -1,6 +1,7 @@
 """From resolved settings to a run."""
 
 import pkgutil
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -9,11 +10,17 @@ from pytorch_lightning import Trainer
 from hetlab.config.checking import check_arguments, check_value
 from hetlab.data.module import GraphData
 from hetlab.errors import HetlabError, unknown
-from hetlab.settings import Count, Seed
+from hetlab.settings import Count, ReportSetting, Seed
 from hetlab.training.checkpoint import ModelSpec
 from hetlab.training.run import FIXED_TRAINER_SETTINGS, Run
 
-_TOP_LEVEL = {"seed": Seed, "runs": Count, "patience": Count, "loader": Literal["full"]}
+_TOP_LEVEL = {
+    "seed": Seed,
+    "runs": Count,
+    "patience": Count,
+    "loader": Literal["full"],
+    "report": ReportSetting,
+}
 _SECTIONS = ("model", "dataset", "trainer", "logger")
 _TRAINER = {"max_epochs": Count, "accelerator": Literal["auto", "cpu", "cuda"], "devices": Any}
 
@@ -32,7 +39,7 @@ def build_run(settings: dict[str, Any], data: GraphData | None = None) -> Run:
         range(settings["seed"], settings["seed"] + settings["runs"]),
         settings["patience"],
         _checked_trainer(settings["trainer"]),
-        settings,
+        settings | {"dataset": _with_absolute_paths(settings["dataset"])},
         instantiate("logger", settings["logger"]),
     )
 
@@ -45,6 +52,12 @@ def instantiate(section: str, settings: dict[str, Any]) -> Any:
 
 def _arguments(settings: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in ("_target_", "name")}
+
+
+def _with_absolute_paths(dataset: dict[str, Any]) -> dict[str, Any]:
+    """For the record, so that `hetlab predict` finds the data from any working folder."""
+    paths = (key for key in ("path", "labels") if isinstance(dataset.get(key), str))
+    return dataset | {key: str(Path(dataset[key]).expanduser().absolute()) for key in paths}
 
 
 def _checked_trainer(trainer: dict[str, Any]) -> dict[str, Any]:

@@ -42,9 +42,9 @@ def cached_graph(checksum: str, build: Callable[[], Graph]) -> Graph:
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         with suppress(FileNotFoundError, SafetensorError):
-            return _load(path)
+            return load_graph(path)
         graph = build()
-        _save(graph, path)
+        save_graph(graph, path)
         return graph
 
 
@@ -56,7 +56,8 @@ def _code_digest() -> str:
     return digest([file_digest(path) for path in sorted(sources)])
 
 
-def _save(graph: Graph, path: Path) -> None:
+def save_graph(graph: Graph, path: Path) -> None:
+    """Saved runs hold such files too, so `load_graph` must go on reading this layout."""
     ids = [{name: list(values) for name, values in columns.items()} for columns in graph.ids]
     text = json.dumps({"schema": graph.schema.to_dict(), "ids": ids})
     tensors = {
@@ -78,7 +79,7 @@ def _save(graph: Graph, path: Path) -> None:
         save_file({key: value.contiguous().clone() for key, value in tensors.items()}, scratch)
 
 
-def _load(path: Path) -> Graph:
+def load_graph(path: Path) -> Graph:
     tensors = load_file(path)
     stored = json.loads(tensors["json"].numpy().tobytes())
     schema = Schema.from_dict(stored["schema"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
@@ -14,7 +15,7 @@ from hetlab.data.cache import cached_graph, digest
 from hetlab.data.prepare import prepare
 from hetlab.data.splits import stratified_graph_split
 from hetlab.errors import HetlabError
-from hetlab.graph import Batch, Graph, Split
+from hetlab.graph import Batch, Graph, Schema, Split
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -41,6 +42,9 @@ class GraphData(LightningDataModule):
     Batches hold a graph that has only its training labels, so that no model can see the others.
     """
 
+    in_memory = False
+    """Whether its settings cannot bring the graph back, so that a run must keep a copy."""
+
     def __init__(self, split: Literal["default", "random"] = "default") -> None:
         super().__init__()
         self.split = split
@@ -53,6 +57,10 @@ class GraphData(LightningDataModule):
         """JSON values that change whenever `read` would: settings, and checksums of files."""
         return None
 
+    def source_files(self) -> list[Path]:
+        """The user's tables that `read` opens. No command writes over these."""
+        return []
+
     @cached_property
     def checksum(self) -> str | None:
         inputs = self.inputs()
@@ -60,6 +68,12 @@ class GraphData(LightningDataModule):
 
     def build(self) -> Graph:
         return prepare(self.read())
+
+    def read_like(self, trained: Schema) -> Graph:
+        """The graph for a trained model. A reader that fits encoders applies the stored ones."""
+        if self._prepared.schema.encoding != trained.encoding:
+            raise HetlabError("These data are not encoded as those of training were.")
+        return self._prepared
 
     @cached_property
     def _prepared(self) -> Graph:

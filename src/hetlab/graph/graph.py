@@ -44,6 +44,11 @@ class Graph:
     def device(self) -> torch.device:
         return self.labels.device
 
+    @property
+    def context(self) -> int:
+        """How many of the last target nodes get no prediction."""
+        return self.schema.node_types[self.schema.target].context
+
     def count(self, node_type: int) -> int:
         return self.schema.node_types[node_type].count
 

@@ -21,6 +21,15 @@ class RunFolder:
     def predictions(self) -> Path:
         return self.path / "predictions.csv"
 
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def graph(self) -> Path:
+        """Only for a graph that was given in memory, and so has no other home."""
+        return self.path / "graph.safetensors"
+
     def seed(self, seed: int) -> Path:
         return self.path / f"seed_{seed}"
 
@@ -30,10 +39,22 @@ class RunFolder:
     def curves(self, seed: int) -> Path:
         return self.seed(seed) / "metrics.csv"
 
+    def roster(self, seed: int) -> Path:
+        return self.seed(seed) / "roster.safetensors"
+
+    def seeds_with_checkpoints(self) -> list[int]:
+        names = (path.name.removeprefix("seed_") for path in self.path.glob("seed_*"))
+        seeds = (int(name) for name in names if name.isdecimal())
+        return sorted(seed for seed in seeds if self.checkpoint(seed).exists())
+
+    def contents(self) -> list[Path]:
+        """What a run has written here."""
+        files = [self.config, self.result, self.predictions, self.report, self.graph]
+        return [path for path in [*files, *self.path.glob("seed_[0-9]*")] if path.exists()]
+
     def set_aside_earlier_run(self) -> None:
         """Move what an earlier run left here into earlier_N, so that runs never mix or vanish."""
-        own = [self.config, self.result, self.predictions, *self.path.glob("seed_[0-9]*")]
-        if left := [path for path in own if path.exists()]:
+        if left := self.contents():
             names = (self.path / f"earlier_{number}" for number in count(1))
             aside = next(name for name in names if not name.exists())
             aside.mkdir()

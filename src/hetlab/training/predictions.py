@@ -2,32 +2,40 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
+from hetlab.errors import HetlabError
 from hetlab.files import atomic_path
 from hetlab.graph import Graph, Split
 from hetlab.models.tasks import TASKS
 
-Columns = dict[str, Sequence[Any]]
+Columns = dict[str, Any]
+"""By name, a list of text or an array of numbers."""
 
-_SPLIT_NAMES = {Split.NONE: "", Split.TRAIN: "train", Split.VAL: "val", Split.TEST: "test"}
+SPLIT_NAMES = {Split.NONE: "", Split.TRAIN: "train", Split.VAL: "val", Split.TEST: "test"}
 # A spreadsheet runs what starts with one of these signs, unless it is just a number.
-_FORMULA = re.compile(r"(?![+-]\d+([.,]\d+)?([eE][+-]?\d+)?$)(\s*[=+\-@]|[\t\r])")
+_FORMULA = re.compile(r"(?![+-]\d+([.,]\d+)?([eE][+-]?\d+)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r\n])")
+
+
+def split_names(splits: Sequence[Tensor]) -> list[str]:
+    """`splits` has each seed's; a node whose part differs between them is marked "mixed"."""
+    names = np.array([*(SPLIT_NAMES[part] for part in Split), "mixed"], dtype=object)
+    agreed = (torch.stack(list(splits)) == splits[0]).all(0)
+    return names[splits[0].where(agreed, len(Split)).numpy()].tolist()
 
 
 def prediction_columns(graph: Graph, estimates: Tensor, splits: Sequence[Tensor]) -> Columns:
-    """`splits` has each seed's; a node whose part differs between them is marked "mixed"."""
     schema = graph.schema
     decided = TASKS[schema.task](schema).decide(estimates)
-    parts = zip(*(split.tolist() for split in splits), strict=True)
-    columns: Columns = {
-        "split": [_SPLIT_NAMES[each[0]] if len(set(each)) == 1 else "mixed" for each in parts]
-    }
+    columns: Columns = {"split": split_names(splits)}
     if schema.task == "regression":
         columns["prediction"] = decided.numpy()
     elif schema.task == "multiclass":
@@ -40,19 +48,62 @@ def prediction_columns(graph: Graph, estimates: Tensor, splits: Sequence[Tensor]
         columns["confidence"] = estimates.maximum(1 - estimates).prod(1).numpy()
     for index, name in enumerate(schema.classes):
         columns[f"p_{name}"] = estimates[:, index].numpy()
-
-    ids = dict(graph.id_columns(schema.target))
-    named = {f"hetlab_{name}" if name in ids else name: each for name, each in columns.items()}
-    rows = len(estimates) - schema.node_types[schema.target].context
-    return {name: each[:rows] for name, each in (ids | named).items()}
+    return _after_ids(graph, columns)
 
 
-def write_csv(columns: Columns, path: Path) -> None:
+def embedding_columns(graph: Graph, embeddings: Tensor) -> Columns:
+    return _after_ids(graph, {f"e{k}": column.numpy() for k, column in enumerate(embeddings.T)})
+
+
+def _after_ids(graph: Graph, columns: Columns) -> Columns:
+    ids = graph.id_columns(graph.schema.target)
+    taken = {name.lower() for name in ids}
+    own = {f"hetlab_{name}" if name.lower() in taken else name: columns[name] for name in columns}
+    rows = len(graph.labels) - graph.context
+    return {name: cells[:rows] for name, cells in {**ids, **own}.items()}
+
+
+def check_table_path(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet") or path.is_dir():
+        raise HetlabError(f"{path} must be a file whose name ends in .csv or .parquet.")
+
+
+def write_table(columns: Mapping[str, Any], path: Path) -> None:
+    """As CSV or Parquet, by the file's suffix."""
+    check_table_path(path)
+    (write_csv if path.suffix.lower() == ".csv" else _write_parquet)(columns, path)
+
+
+def write_csv(columns: Mapping[str, Any], path: Path) -> None:
+    """Text that a spreadsheet would run gets an apostrophe before it."""
+    cells = (each if isinstance(each, np.ndarray) else _inert(each) for each in columns.values())
     with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_as_text, columns))
-        writer.writerows(zip(*(map(_as_text, each) for each in columns.values()), strict=True))
+        writer.writerow(_inert(columns))
+        writer.writerows(zip(*cells, strict=True))
 
 
-def _as_text(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+def _inert(cells: Iterable[str]) -> Iterable[str]:
+    return (f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells)
+
+
+def _write_parquet(columns: Mapping[str, Any], path: Path) -> None:
+    import duckdb
+
+    name, count = Counter(name.lower() for name in columns).most_common(1)[0]
+    if count > 1:  # DuckDB would silently rename one of them.
+        raise HetlabError(f"{path}: two columns are {name!r} but for letter case. Write a CSV.")
+    arrays = {
+        f"c{k}": np.ascontiguousarray(each, getattr(each, "dtype", object))
+        for k, each in enumerate(columns.values())
+    }
+    named = (
+        duckdb.ColumnExpression(key).alias(name) for key, name in zip(arrays, columns, strict=True)
+    )
+    # Absolute, since DuckDB gives a meaning to paths that start with ~ or s3:.
+    with atomic_path(path.absolute()) as scratch, duckdb.connect() as connection:
+        connection.execute("SET enable_progress_bar = false").register("arrays", arrays)
+        try:
+            connection.table("arrays").select(*named).write_parquet(str(scratch))
+        except duckdb.IOException as error:
+            raise HetlabError(f"Cannot write {path}: {error}") from error

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from hetlab.data.cache import file_digest
 from hetlab.data.module import GraphData
+from hetlab.data.prepare import prepare
 from hetlab.data.tables.formats import check_file
 from hetlab.data.tables.spec import load_spec
 from hetlab.errors import HetlabError
+from hetlab.graph import Graph, Schema
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -37,3 +39,11 @@ class Tables(GraphData):
         from hetlab.data.tables.reader import read_tables
 
         return read_tables(self.path)
+
+    def read_like(self, trained: Schema) -> Graph:
+        from hetlab.data.tables.reader import read_tables
+
+        return prepare(read_tables(self.path, trained.encoding))
+
+    def source_files(self) -> list[Path]:
+        return [source.file for source in load_spec(self.path).sources if source.file]

@@ -1,0 +1,102 @@
+"""The report's figures, as SVG data addresses. Users' text is left to the page around them."""
+
+import base64
+import csv
+import io
+from typing import Any
+
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from hetlab.analysis.predictor import Predictor
+from hetlab.analysis.saved import SavedRun
+from hetlab.analysis.scores import largest_classes
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, then grey for the rest.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#222222", "#bbbbbb")
+_CURVE_SEEDS = 10
+_SCATTER_POINTS = 1500
+_FEWEST_POINTS = 10
+
+
+def curves(saved: SavedRun, monitor: str) -> str | None:
+    figure, (loss, score) = _figure(9, 3, panels=2)
+    seeds = [seed for seed in saved.seeds if saved.folder.curves(seed.seed).exists()]
+    for seed in seeds[:_CURVE_SEEDS]:
+        with saved.folder.curves(seed.seed).open(encoding="utf-8", newline="") as file:
+            rows = [row for row in csv.DictReader(file) if row.get("val_loss")]
+        style = {"linewidth": 1.2, "alpha": 1 if len(seeds) == 1 else 0.5}
+        for axes, key, colour in (
+            (loss, "train_loss", COLOURS[1]),
+            (loss, "val_loss", COLOURS[0]),
+            (score, f"val_{monitor}", COLOURS[0]),
+        ):
+            epochs = [int(row["epoch"]) for row in rows]
+            axes.plot(epochs, [float(row[key]) for row in rows], color=colour, **style)
+        kept = [float(row[f"val_{monitor}"]) for row in rows if int(row["epoch"]) == seed.epoch]
+        score.plot([seed.epoch] * len(kept), kept, "o", color=COLOURS[5], markersize=4, zorder=3)
+    if not seeds:
+        return None
+    loss.set(xlabel="epoch", ylabel="loss")
+    loss.legend(["training", "validation"], frameon=False)
+    score.set(xlabel="epoch", ylabel=f"validation {monitor}")
+    return _address(figure)
+
+
+def estimates_against_labels(estimates: Tensor, labels: Tensor) -> str:
+    figure, (axes,) = _figure(5, 4.5)
+    shown = _sample(len(labels), _SCATTER_POINTS)
+    axes.scatter(labels[shown], estimates[shown], s=8, color=COLOURS[0], alpha=0.5, linewidths=0)
+    axes.axline((labels[0].item(),) * 2, slope=1, color=COLOURS[-1], linewidth=1)
+    axes.set(xlabel="true", ylabel="predicted")
+    return _address(figure)
+
+
+def embedding_map(predictor: Predictor, nodes: Tensor, limit: int) -> dict[str, Any] | None:
+    """t-SNE of up to `limit` labelled nodes, coloured by label, with the names of the colours."""
+    from sklearn.manifold import TSNE
+
+    nodes, schema = nodes[_sample(len(nodes), limit)], predictor.graph.schema
+    embeddings, labels = predictor.embed()[nodes], predictor.graph.labels[nodes]
+    if len(nodes) < _FEWEST_POINTS or (embeddings == embeddings[0]).all():
+        return None
+    perplexity, start = (
+        min(30, (len(nodes) - 1) / 3),
+        "pca" if embeddings.shape[1] > 1 else "random",
+    )
+    tsne = TSNE(perplexity=perplexity, init=start, max_iter=400, angle=0.8, random_state=0)
+    x, y = tsne.fit_transform(embeddings.double().numpy()).T
+
+    figure, (axes,) = _figure(6.5, 4.8)
+    axes.set_axis_off()
+    names: list[str] = []
+    if schema.task == "regression":
+        figure.colorbar(axes.scatter(x, y, c=labels, s=14, linewidths=0), label="true value")
+    else:
+        if schema.task == "multilabel":  # The rarest of a node's classes says most about it.
+            rarest = (labels / labels.sum(0).clamp(min=1)).argmax(1)
+            labels = rarest.where(labels.any(1), len(schema.classes))
+        names, place = largest_classes(schema, labels, len(COLOURS) - 1)
+        colours = [COLOURS[k] for k in place[labels.clamp(max=len(place) - 1)].tolist()]
+        axes.scatter(x, y, c=colours, s=14, alpha=0.8, linewidths=0)
+    return {"image": _address(figure), "legend": names, "points": len(nodes)}
+
+
+def _sample(count: int, limit: int) -> Tensor:
+    return torch.randperm(count, generator=torch.Generator().manual_seed(0))[:limit]
+
+
+def _figure(width: float, height: float, panels: int = 1) -> tuple[Figure, Any]:
+    """Made without pyplot, so that a notebook's figures and back end are left alone."""
+    figure = Figure(figsize=(width, height), layout="constrained")
+    row = figure.subplots(1, panels, squeeze=False)[0]
+    for axes in row:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure, row
+
+
+def _address(figure: Figure) -> str:
+    content = io.BytesIO()
+    figure.savefig(content, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()

@@ -1,0 +1,180 @@
+"""A run's models, applied to one graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hetlab.analysis.edits import subgraph
+from hetlab.analysis.saved import SavedSeed
+from hetlab.errors import HetlabError
+from hetlab.graph import Graph, Schema
+from hetlab.models.tasks import Task
+from hetlab.training.predictions import (
+    Columns,
+    embedding_columns,
+    prediction_columns,
+    split_names,
+    write_table,
+)
+
+_PARTS = {"train": "train", "val": "val", "test": "test", "mixed": "mixed", "": "new"}
+
+
+class NodeTable(dict[str, Any]):
+    """Columns by name, with a row for each target node. `pandas.DataFrame(table)` takes it."""
+
+    def __init__(self, columns: Columns, array: Tensor) -> None:
+        super().__init__(columns)
+        self.array = array[: len(next(iter(columns.values())))].numpy()
+        """The probabilities, regression values or embeddings, as one array."""
+
+    def save(self, path: str | Path) -> None:
+        """Write a .csv or .parquet file."""
+        write_table(self, Path(path).expanduser())
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self.array):,} rows of {', '.join(self)}>"
+
+
+class Predictions(NodeTable):
+    def __init__(
+        self, columns: Columns, estimates: Tensor, scores: dict[str, dict[str, float]]
+    ) -> None:
+        super().__init__(columns, estimates)
+        self.scores = scores
+        """For the labelled nodes of each part, their number (`nodes`) and their scores."""
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Models are known only as `NodeModel`s, and see no label but those of their training."""
+
+    seeds: Sequence[SavedSeed]
+    graph: Graph
+    """With all the labels that the data have."""
+    visible: Sequence[Graph]
+    """What each seed sees. Seeds with one split share one graph, and all that derives from it."""
+
+    @classmethod
+    def of(cls, seeds: Sequence[SavedSeed], graph: Graph) -> Predictor:
+        graph = conformed(graph, seeds[0].model.schema)
+        if seeds[0].model.knows_nodes:
+            graph = _in_order_of_training(graph, seeds[0])
+        visible: list[Graph] = []
+        for seed in seeds:
+            same = visible and seed.roster.split.equal(seeds[0].roster.split)
+            visible.append(visible[0] if same else seed.roster.visible(graph))
+        return cls(seeds, graph, visible)
+
+    @property
+    def task(self) -> Task:
+        return self.seeds[0].model.task
+
+    def edited(self, edit: Callable[[Graph], Graph]) -> Predictor:
+        """The same models on a changed graph, which is only good for `outputs` and `estimates`."""
+        visible = list(map(cache(edit), self.visible))
+        return Predictor(self.seeds, visible[0], visible)
+
+    def first_seed(self) -> Predictor:
+        return Predictor(self.seeds[:1], self.graph, self.visible[:1])
+
+    @cached_property
+    def outputs(self) -> list[Tensor]:
+        with torch.no_grad():
+            return [seed.model(graph) for seed, graph in zip(self.seeds, self.visible, strict=True)]
+
+    def estimates(self, dtype: torch.dtype = torch.float32) -> list[Tensor]:
+        pairs = zip(self.seeds, self.outputs, strict=True)
+        return [seed.model.task.estimates(outputs.to(dtype)) for seed, outputs in pairs]
+
+    def labelled_nodes(self, position: int, part: int) -> Tensor:
+        """The labelled nodes that one seed had in a part of its split."""
+        mask = (self.visible[position].split == part) & self.graph.labelled()
+        return mask.nonzero().squeeze(1)
+
+    def predictions(self) -> Predictions:
+        estimates = torch.stack(self.estimates()).double().mean(0).float()
+        if not estimates.isfinite().all():
+            raise HetlabError("Some predictions are not finite. Are features far out of range?")
+        splits = [graph.split for graph in self.visible]
+        names, scores = np.array(split_names(splits)), {}
+        for name, part in _PARTS.items():
+            nodes = torch.from_numpy(names == name) & self.graph.labelled()
+            if count := int(nodes.sum()):
+                found = self.task.scores(estimates[nodes], self.graph.labels[nodes])
+                scores[part] = {"nodes": count, **found}
+        return Predictions(prediction_columns(self.graph, estimates, splits), estimates, scores)
+
+    def embed(self) -> Tensor:
+        """By the first seed: each seed has a space of its own, so a mean would mean nothing."""
+        with torch.no_grad():
+            return self.seeds[0].model.embed(self.visible[0]).detach()
+
+    def embeddings(self) -> NodeTable:
+        embeddings = self.embed()
+        return NodeTable(embedding_columns(self.graph, embeddings), embeddings)
+
+
+def conformed(graph: Graph, trained: Schema) -> Graph:
+    """The graph with its types and relations at the positions that the model knows them by."""
+    given = graph.schema
+    types = _positions("node type", *([t.name for t in s.node_types] for s in (given, trained)))
+    relations = _positions(
+        "relation", *([*map(s.relation_label, range(len(s.relations)))] for s in (given, trained))
+    )
+    node_types = tuple(given.node_types[position] for position in types)
+    facts: list[tuple[str, Any, Any]] = [
+        ("the target", given.node_types[given.target].name, node_types[trained.target].name),
+        ("the task", given.task, trained.task),
+        ("the classes", given.classes, trained.classes),
+    ]
+    for now, then in zip(node_types, trained.node_types, strict=True):
+        facts.append((f"the number of features of {now.name!r}", now.width, then.width))
+        if now.feature_columns and then.feature_columns:
+            facts.append(
+                (f"the columns of {now.name!r}", now.feature_columns, then.feature_columns)
+            )
+    for what, found, expected in facts:
+        if found != expected:
+            raise HetlabError(
+                f"The data differ from those of training in {what}: "
+                f"{found!r:.200} against {expected!r:.200}."
+            )
+    return replace(
+        graph,
+        schema=replace(trained, node_types=node_types),
+        features=tuple(graph.features[position] for position in types),
+        ids=tuple(graph.ids[position] for position in types),
+        edges=tuple(graph.edges[position] for position in relations),
+    )
+
+
+def _positions(kind: str, given: list[str], trained: list[str]) -> list[int]:
+    for name in sorted({*given} ^ {*trained}):
+        verb = "lack" if name in trained else "add"
+        raise HetlabError(f"The data {verb} the {kind} {name!r}; training had {trained}.")
+    return [given.index(name) for name in trained]
+
+
+def _in_order_of_training(graph: Graph, seed: SavedSeed) -> Graph:
+    orders = []
+    for node_type, trained in enumerate(seed.model.schema.node_types):
+        found = seed.roster.find(graph, node_type)
+        known = int((found >= 0).sum())
+        if not len(found) == known == trained.count:
+            raise HetlabError(
+                "This model has learned a vector for each node, so it cannot predict for other "
+                f"nodes than those of training. Of {trained.name!r}, {len(found) - known:,} are "
+                f"new and {trained.count - known:,} are missing. Train on these data, or with "
+                "model.embeddings=false."
+            )
+        orders.append(found.argsort())
+    return replace(subgraph(graph, orders), schema=seed.model.schema)

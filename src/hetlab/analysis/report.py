@@ -1,0 +1,118 @@
+"""report.html: one file, with no script and nothing to fetch."""
+
+import logging
+from collections import Counter
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import Any
+
+import torch
+import yaml
+from torch import Tensor
+
+from hetlab import __version__
+from hetlab.analysis.predictor import Predictor
+from hetlab.analysis.relations import relation_importance
+from hetlab.analysis.saved import SavedRun
+from hetlab.analysis.scores import class_scores, confusion, format_score, majority_estimates
+from hetlab.files import atomic_path
+from hetlab.graph import Graph, Split
+from hetlab.settings import ReportSetting
+from hetlab.training.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+_RELATION_SECONDS = 20
+_MAP_POINTS = 800
+_MATRIX_CLASSES = 20
+_TABLE_ROWS = 200
+
+
+def report_after_training(folder: RunFolder, graph: Graph, setting: ReportSetting) -> None:
+    """The run is complete before this starts, and no failure here makes it a failed one."""
+    if not setting:
+        return
+    try:
+        saved = SavedRun(folder.path)
+        write_report(saved, Predictor.of(saved.seeds, graph), folder.report, setting == "quick")
+    except Exception as error:
+        log.warning(f"The run is saved, but its report failed: {type(error).__name__}: {error}")
+
+
+def write_report(saved: SavedRun, predictor: Predictor, path: Path, quick: bool = False) -> None:
+    """A `quick` report has no embedding map, and does not try the model without each relation."""
+    import jinja2
+
+    from hetlab.analysis import figures
+
+    graph = predictor.graph
+    # Each seed is judged on its own nodes: with random splits, they are others' training nodes.
+    part = Split.TEST if len(predictor.labelled_nodes(0, Split.TEST)) else Split.VAL
+    nodes = [predictor.labelled_nodes(k, part) for k in range(len(predictor.seeds))]
+    estimates = [each[own] for each, own in zip(predictor.estimates(), nodes, strict=True)]
+    labels = [graph.labels[own] for own in nodes]
+    baseline = [
+        majority_estimates(seed.roster, graph.schema, len(own))
+        for seed, own in zip(predictor.seeds, nodes, strict=True)
+    ]
+    page: dict[str, Any] = {
+        "version": __version__,
+        "config": saved.config,
+        "settings": yaml.safe_dump(saved.config, sort_keys=False, allow_unicode=True),
+        "seeds": saved.seed_numbers,
+        "finished": saved.result is not None,
+        "schema": graph.schema,
+        "split_sizes": Counter(Split(k).name.lower() for k in predictor.visible[0].split.tolist()),
+        "unlabelled": int((~graph.labelled()).sum()) - graph.context,
+        "part": "test" if part == Split.TEST else "validation",
+        "monitor": predictor.task.monitor,
+        "validation": saved.mean_scores("val"),
+        "curves": figures.curves(saved, predictor.task.monitor),
+        "importance": relation_importance(
+            predictor.first_seed(), 0 if quick else _RELATION_SECONDS
+        ),
+        "colours": figures.COLOURS,
+        "rows": _TABLE_ROWS,
+    }
+    if all(map(len, nodes)):
+        page["scores"] = _mean_scores(predictor, estimates, labels)
+        page["baseline"] = _mean_scores(predictor, baseline, labels)
+        page |= _errors(predictor, *map(torch.cat, (estimates, baseline, labels)))
+    if not quick:
+        page["map"] = figures.embedding_map(predictor, nodes[0], _MAP_POINTS)
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("hetlab.analysis", "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals["score"] = format_score
+    templates.filters["count"] = "{:,}".format
+    with atomic_path(path) as scratch:
+        scratch.write_text(templates.get_template("report.html").render(page), "utf-8")
+
+
+def _mean_scores(
+    predictor: Predictor, estimates: list[Tensor], labels: list[Tensor]
+) -> dict[str, tuple[float, float]]:
+    """The mean and deviation over the seeds."""
+    by_seed = list(map(predictor.task.scores, estimates, labels))
+    values = {name: [each[name] for each in by_seed] for name in by_seed[0]}
+    return {name: (fmean(each), pstdev(each)) for name, each in values.items()}
+
+
+def _errors(
+    predictor: Predictor, estimates: Tensor, baseline: Tensor, labels: Tensor
+) -> dict[str, Any]:
+    from hetlab.analysis import figures
+
+    schema, decide = predictor.graph.schema, predictor.task.decide
+    if schema.task == "regression":
+        return {"scatter": figures.estimates_against_labels(estimates, labels)}
+    found: dict[str, Any] = {
+        "classes": class_scores(schema, decide(estimates), decide(baseline), labels)
+    }
+    if schema.task == "multiclass":
+        found["confusion"] = confusion(schema, decide(estimates), labels, _MATRIX_CLASSES)
+    return found

@@ -1,0 +1,83 @@
+"""Opening the folder of a run, finished or interrupted."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import yaml
+
+from hetlab.errors import HetlabError, unknown
+from hetlab.graph import Schema
+from hetlab.models.base import NodeModel
+from hetlab.training.checkpoint import Checkpoint
+from hetlab.training.folder import RunFolder
+from hetlab.training.roster import Roster
+
+
+@dataclass(frozen=True)
+class SavedSeed:
+    seed: int
+    epoch: int
+    model: NodeModel
+    roster: Roster
+
+
+class SavedRun:
+    """Its seeds are those that finished or, if none did, the one that was interrupted."""
+
+    def __init__(self, path: Path, only_seed: int | None = None) -> None:
+        self.folder = RunFolder(path)
+        if not self.folder.config.is_file():
+            raise HetlabError(_not_a_run(path))
+        self.config = _read(self.folder.config, yaml.safe_load, "dataset")
+        self.result: dict[str, Any] | None = None
+        if self.folder.result.exists():
+            self.result = _read(self.folder.result, json.loads, "runs")
+            self.seed_numbers = [run["seed"] for run in self.result["runs"]]
+        else:
+            self.seed_numbers = self.folder.seeds_with_checkpoints()
+        if not self.seed_numbers:
+            raise HetlabError(f"{path} holds no checkpoint: training stopped before its first one.")
+        if only_seed is not None:
+            if only_seed not in self.seed_numbers:
+                raise unknown("seed", only_seed, map(str, self.seed_numbers))
+            self.seed_numbers = [only_seed]
+
+    @cached_property
+    def seeds(self) -> list[SavedSeed]:
+        checkpoints = (Checkpoint.load(self.folder.checkpoint(seed)) for seed in self.seed_numbers)
+        return [
+            SavedSeed(seed, kept.epoch, kept.model(), Roster.load(self.folder.roster(seed)))
+            for seed, kept in zip(self.seed_numbers, checkpoints, strict=True)
+        ]
+
+    def mean_scores(self, part: str) -> dict[str, float]:
+        """On "val" or "test", over the seeds. Empty if none finished."""
+        runs = self.result["runs"] if self.result else []
+        scores = [run[part] for run in runs if run["seed"] in self.seed_numbers]
+        return {name: fmean(each[name] for each in scores) for name in next(iter(scores), ())}
+
+    @property
+    def schema(self) -> Schema:
+        return self.seeds[0].model.schema
+
+
+def _read(path: Path, parse: Callable[[str], Any], key: str) -> dict[str, Any]:
+    try:
+        content = parse(path.read_text("utf-8"))
+        content[key]
+    except (ValueError, yaml.YAMLError, LookupError, TypeError) as error:
+        raise HetlabError(f"{path} is damaged, or was not written by hetlab.") from error
+    return content
+
+
+def _not_a_run(path: Path) -> str:
+    if not path.exists():
+        return f"{path} does not exist. Give the folder that `hetlab train` named at its end."
+    inside = sorted(config.parent for config in path.glob("*/config.yaml"))
+    hint = f" It holds {len(inside)} runs; give one, such as {inside[-1]}." if inside else ""
+    return f"{path} is not the folder of a run: it has no config.yaml.{hint}"

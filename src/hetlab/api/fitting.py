@@ -1,0 +1,94 @@
+"""`hetlab.fit`: keywords become the overrides of `hetlab train`."""
+
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+from hetlab.analysis.report import report_after_training
+from hetlab.api.trained import TrainedRun
+from hetlab.config.build import build_run, instantiate
+from hetlab.config.compose import CONF, compose
+from hetlab.errors import HetlabError, unknown
+from hetlab.training.folder import RunFolder
+
+_ALIASES = {"max_epochs": "trainer.max_epochs"}
+
+
+def fit(
+    data: Any, model: str = "hetgtan", *, out: str | PathLike[str] | None = None, **settings: Any
+) -> TrainedRun:
+    """Train a model, as `hetlab train` does.
+
+    `data` is a PyG `HeteroData`, `Data` or `Dataset`, the name of a data set, or the path of a
+    graph.yaml. Keywords are the command's keys (`runs=5`, `depth=3`, `max_epochs=200`), the model's
+    own settings (`hidden=128`), or a dict for a section (`dataset={"split": "random"}`). Without
+    `out`, the run lives in a temporary folder until it is saved.
+
+    >>> run = hetlab.fit("demo", "hetgtcn", runs=3, hidden=32)
+    >>> run.scores["macro_f1"]
+    """
+    name, source = _data_set(data)
+    if not isinstance(settings.get("dataset", {}), Mapping):
+        raise HetlabError("Give the data as the first argument; `dataset` is a dict of settings.")
+    # The source goes in after composing, since neither an object nor every path is an override.
+    chosen = [f"dataset={name}", f"model={model}", *(f"dataset.{key}=given" for key in source)]
+    config = compose([*chosen, *_overrides(settings, top_level=compose([]))])
+    given = instantiate("dataset", config["dataset"] | source)
+    config["dataset"] |= {key: _for_the_record(value) for key, value in source.items()}
+    run = build_run(config, given)
+
+    scratch = TemporaryDirectory(prefix="hetlab-") if out is None else None
+    folder = RunFolder(Path(scratch.name if scratch else out).expanduser().absolute())  # type: ignore[arg-type]
+    run.train(folder)
+    if not scratch:
+        report_after_training(folder, given.graph, config["report"])
+    return TrainedRun(folder.path, graph=given.graph, scratch=scratch)
+
+
+def _data_set(data: Any) -> tuple[str, dict[str, Any]]:
+    """The data set's name in conf/dataset, and the setting that says where its data are."""
+    if not isinstance(data, str | PathLike):
+        return "pyg", {"source": data}
+    names = sorted(path.stem for path in CONF.glob("dataset/*.yaml"))
+    if data in names:
+        return str(data), {}
+    path = Path(data).expanduser()
+    if isinstance(data, str) and data.isidentifier() and not path.exists():
+        raise unknown("data set", data, names)
+    return "tables", {"path": str(path)}
+
+
+def _for_the_record(source: Any) -> str:
+    return source if isinstance(source, str) else f"{type(source).__name__} in memory"
+
+
+def _overrides(settings: Mapping[str, Any], top_level: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in settings.items():
+        key = _ALIASES.get(key, key)
+        if key.partition(".")[0] not in (*top_level, "depth", "aggregator"):
+            key = f"model.{key}"
+        if key in top_level and isinstance(value, Mapping):
+            section = dict(value)
+            if "name" in section:
+                yield f"{key}={section.pop('name')}"
+            yield from _overrides({f"{key}.{k}": each for k, each in section.items()}, top_level)
+        elif isinstance(value, str) and "." not in key and value.isidentifier():
+            yield f"{key}={value}"  # Hydra takes no quotes around the option of a group.
+        else:
+            # Any argument of Lightning's Trainer may be added; `build_run` checks its name.
+            yield f"{'++' * key.startswith('trainer.')}{key}={_spelled(value)}"
+
+
+def _spelled(value: Any) -> str:
+    """A value in Hydra's override grammar."""
+    if isinstance(value, str | PathLike):
+        return QuotedString(str(value).replace("${", r"\${"), Quote.single).with_quotes()
+    if isinstance(value, Mapping):
+        return f"{{{','.join(f'{key}:{_spelled(each)}' for key, each in value.items())}}}"
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_spelled, value))}]"
+    return "null" if value is None else str(value)

@@ -1,0 +1,185 @@
+"""A trained run, as `hetlab.fit` and `hetlab.load` return it."""
+
+from __future__ import annotations
+
+import pkgutil
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from hetlab.analysis.explain import Explanation, explain_node, find_node
+from hetlab.analysis.predictor import NodeTable, Predictions, Predictor
+from hetlab.analysis.relations import RelationImportance, relation_importance
+from hetlab.analysis.report import report_after_training, write_report
+from hetlab.analysis.saved import SavedRun
+from hetlab.config.build import instantiate
+from hetlab.config.checking import check_value
+from hetlab.data.cache import load_graph
+from hetlab.data.module import GraphData
+from hetlab.data.pyg import PygData
+from hetlab.errors import HetlabError
+from hetlab.graph import Graph
+from hetlab.models.base import NodeModel
+from hetlab.settings import Count
+from hetlab.training.folder import RunFolder
+
+
+def load(path: str | PathLike[str], seed: int | None = None) -> TrainedRun:
+    """Open the folder of a run. With `seed`, use that seed's model alone."""
+    return TrainedRun(Path(path).expanduser(), seed)
+
+
+class TrainedRun:
+    """The models of a run's seeds. They predict together, by their mean.
+
+    Wherever a method takes `data`, it is a PyG graph or the path of new files, of the kind that
+    the run was trained on. Without it, the method uses the training data.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        seed: int | None = None,
+        graph: Graph | None = None,
+        scratch: TemporaryDirectory[str] | None = None,
+    ) -> None:
+        self._saved = SavedRun(path, seed)
+        # The scratch folder, if the run is in one, lasts as long as this object.
+        self._graph, self._scratch = graph, scratch
+
+    @property
+    def path(self) -> Path:
+        return self._saved.folder.path
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self._saved.config
+
+    @property
+    def result(self) -> dict[str, Any] | None:
+        """The contents of result.json; None if no seed finished."""
+        return self._saved.result
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """The test scores, as their means over the seeds."""
+        return self._saved.mean_scores("test")
+
+    @property
+    def validation_scores(self) -> dict[str, float]:
+        return self._saved.mean_scores("val")
+
+    @property
+    def models(self) -> dict[int, NodeModel]:
+        """By seed."""
+        return {each.seed: each.model for each in self._saved.seeds}
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        """On the training data: the contents of predictions.csv."""
+        return self.predict()
+
+    @cached_property
+    def embeddings(self) -> NodeTable:
+        return self.embed()
+
+    def predict(self, data: Any = None) -> Predictions:
+        return self.on(data).predictions()
+
+    def embed(self, data: Any = None) -> NodeTable:
+        """What the output layer reads for each target node, in the first seed's model."""
+        return self.on(data).embeddings()
+
+    def relation_importance(self, data: Any = None) -> RelationImportance:
+        """The learned weight of each relation, and the fall in validation score without it."""
+        return relation_importance(self.on(data))
+
+    def explain(
+        self, node: Any, data: Any = None, *, class_name: Any = None, top: int = 10
+    ) -> Explanation:
+        """The neighbours and columns that drove one prediction. A composite id is a tuple."""
+        check_value("top", top, Count)
+        predictor = self.on(data)
+        parts: Sequence[Any] = node if isinstance(node, tuple | list) else [node]
+        number = find_node(predictor.graph, [str(part) for part in parts])
+        return explain_node(predictor, number, None if class_name is None else str(class_name), top)
+
+    def report(self, path: str | PathLike[str] | None = None) -> Path:
+        """Write the HTML report: by default, as report.html in the run's folder."""
+        file = self._saved.folder.report if path is None else Path(path).expanduser()
+        write_report(self._saved, self.on(), file)
+        return file
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Copy the run into a folder. A run that is already there moves into earlier_N."""
+        folder = RunFolder(Path(path).expanduser().absolute())
+        if folder.path.resolve() == self.path.resolve():
+            return folder.path
+        folder.path.mkdir(parents=True, exist_ok=True)
+        folder.set_aside_earlier_run()
+        for file in self._saved.folder.contents():
+            (shutil.copytree if file.is_dir() else shutil.copy2)(file, folder.path / file.name)
+        if self._scratch and self._graph and not folder.report.exists():
+            report_after_training(folder, self._graph, self.config["report"])
+        return folder.path
+
+    def files(self, data: Any = None) -> list[Path]:
+        """The run's own files, and the tables of its training data and of `data`."""
+        files = self._saved.folder.contents()
+        for path in filter(None, (self.config["dataset"].get("path"), data)):
+            with suppress(HetlabError):  # Data that cannot be read need no protection.
+                files += self._data_set(path).source_files()
+        return files
+
+    def on(self, data: Any = None) -> Predictor:
+        """The models on some data. The result can stand for `data`, to read files only once."""
+        if isinstance(data, Predictor):
+            return data
+        if data is None:
+            return self._on_training_data
+        return Predictor.of(self._saved.seeds, self._data_set(data).read_like(self._saved.schema))
+
+    @cached_property
+    def _on_training_data(self) -> Predictor:
+        folder, path = self._saved.folder, self.config["dataset"].get("path")
+        if self._graph is not None:
+            graph = self._graph
+        elif folder.graph.exists():
+            graph = load_graph(folder.graph)
+        elif path and not Path(path).exists():
+            raise HetlabError(f"The training data are no longer at {path}. Name them with --data.")
+        else:
+            graph = _instantiate(self.config["dataset"]).read_like(self._saved.schema)
+        return Predictor.of(self._saved.seeds, graph)
+
+    def _data_set(self, data: Any) -> GraphData:
+        settings = self.config["dataset"]
+        if not isinstance(data, str | PathLike):
+            return PygData(data, fold=settings.get("fold", 0))
+        if "path" not in settings or self._saved.folder.graph.exists():
+            raise HetlabError(
+                f"This run was trained on dataset={settings['name']}, not on files of your own, so "
+                f"it cannot read {data}. In Python, its `predict` takes a PyG graph."
+            )
+        return _instantiate(settings | {"path": str(Path(data).expanduser())})
+
+    def __repr__(self) -> str:
+        model, dataset = (self.config[section]["name"] for section in ("model", "dataset"))
+        scores = "".join(f", {name} {value:.4g}" for name, value in self.scores.items())
+        return f"<TrainedRun: {model} on {dataset}, seeds {self._saved.seed_numbers}{scores}>"
+
+
+def _instantiate(settings: dict[str, Any]) -> GraphData:
+    """A run's folder may come from anyone, so its config can name data sets and nothing else."""
+    try:
+        cls = pkgutil.resolve_name(settings["_target_"])
+    except (ImportError, AttributeError, ValueError):
+        cls = None
+    if not (isinstance(cls, type) and issubclass(cls, GraphData)):
+        raise HetlabError(f"The run's data set, {settings['_target_']}, is no GraphData class.")
+    return instantiate("dataset", settings)

@@ -1,0 +1,110 @@
+"""`hetlab explain`: the relations that a run relies on, and the causes of one prediction."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import hetlab
+from hetlab.cli.predict import run_parser
+from hetlab.errors import HetlabError
+
+if TYPE_CHECKING:
+    from hetlab.analysis.explain import Explanation
+    from hetlab.analysis.relations import RelationImportance
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = run_parser("explain", "Show which relations matter, and what drove one prediction.")
+    parser.add_argument(
+        "--node", nargs="+", metavar="ID", help="a target node; a composite id as A,B or A B"
+    )
+    parser.add_argument("--class", dest="class_name", help="default: the node's likeliest class")
+    parser.add_argument("--top", type=int, default=10, help="how many causes to list (10)")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
+    parser.add_argument("--report", action="store_true", help="also write the run's report.html")
+    given = parser.parse_args(arguments)
+    if given.class_name and not given.node:
+        raise HetlabError("--class needs a --node to explain.")
+
+    run = hetlab.load(given.run, given.seed)
+    data = run.on(given.data)
+    node = given.node and run.explain(given.node, data, class_name=given.class_name, top=given.top)
+    importance = run.relation_importance(data)
+    report = run.report() if given.report else None
+    if given.json:
+        print(json.dumps({**asdict(importance), "node": node and asdict(node)}, indent=2))
+        return
+    _show_relations(importance)
+    if node:
+        _show_node(node)
+    if report:
+        print(f"Wrote {report}")
+
+
+def _show_relations(importance: RelationImportance) -> None:
+    from hetlab.analysis.scores import format_score
+    from hetlab.cli.display import show_table
+
+    name = importance.score_name
+    if importance.score is None:
+        print("Relations. These data have no validation node of the run, so no score is measured.")
+    else:
+        print(f"Relations. With all, validation {name} is {format_score(name, importance.score)}.")
+    rows = [
+        (
+            each.relation,
+            f"{each.edges:,}",
+            "" if each.weight is None else f"{each.weight:.3f}",
+            "" if each.fall is None else format_score(name, each.fall),
+        )
+        for each in importance.relations
+    ]
+    show_table(("relation", "edges", "learned weight", "loss without it"), rows)
+    relations = {each.relation for each in importance.relations}
+    others = [
+        (f"{stage}: {label}", f"{weight:.3f}")
+        for stage, weights in importance.weights.items()
+        for label, weight in weights.items()
+        if label not in relations
+    ]
+    show_table(("path", "learned weight"), others)
+
+
+def _show_node(node: Explanation) -> None:
+    from hetlab.analysis.search import EXHAUSTIVE
+    from hetlab.cli.display import show_table
+
+    def named(node_type: str, node_id: dict[str, str]) -> str:
+        return f"{node_type} {','.join(node_id.values())}"
+
+    if node.class_name is None:
+        digits, figures = ".4g", ("effect", "prediction without")
+        print(f"{named(node.node_type, node.id)}: predicted {node.estimate:.4g}")
+    else:
+        digits, figures = ".3f", ("effect (log-odds)", "probability without")
+        print(
+            f"{named(node.node_type, node.id)}: {node.class_name}, probability {node.estimate:.3f}"
+        )
+    neighbours = [
+        f"{named(each.node_type, each.id)} ({', '.join(each.relations)})"
+        for each in node.neighbours
+    ]
+    columns = [
+        f"its own {each.name}" if each.own else f"{each.node_type}: {each.name}"
+        for each in node.columns
+    ]
+    for kind, names, causes, count in (
+        ("neighbour", neighbours, node.neighbours, node.neighbour_count),
+        ("column", columns, node.columns, node.column_count),
+    ):
+        rows = [
+            (name, f"{cause.effect:+{digits}}", f"{cause.without:{digits}}")
+            for name, cause in zip(names, causes, strict=True)
+        ]
+        searched = ", searched in groups" if count > EXHAUSTIVE else ""
+        show_table((f"{kind} ({len(rows)} of {count:,}{searched})", *figures), rows)
+        if not rows:
+            print(f"No single {kind} changes this prediction.")

@@ -1,0 +1,222 @@
+"""`dataset=pyg`: a data set of PyTorch Geometric, or a graph that is already in memory."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import pkgutil
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import torch
+from annotated_types import Ge
+from pytorch_lightning import seed_everything
+from pytorch_lightning.utilities.seed import isolate_rng
+from torch import Tensor
+
+from hetlab.data.cache import cache_folder
+from hetlab.data.module import GraphData
+from hetlab.data.prepare import prepare
+from hetlab.data.splits import stratified_graph_split, with_validation
+from hetlab.errors import HetlabError, require, unknown
+from hetlab.graph import Graph, Schema, Split, TaskName
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
+
+_PARTS = ("train", "val", "test")
+_SHARES = (0.6, 0.2, 0.2)
+
+
+class PygData(GraphData):
+    """`source` names a class of `torch_geometric.datasets`, or any `Dataset` by its dotted path.
+
+    From Python it can also be a `Data`, a `HeteroData` or a `Dataset`.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        arguments: dict[str, Any] | None = None,
+        path: str | None = None,
+        target: str | None = None,
+        task: TaskName | None = None,
+        reverse: bool = True,
+        fold: Annotated[int, Ge(0)] = 0,
+        split: Literal["default", "random"] = "default",
+    ) -> None:
+        super().__init__(split)
+        self.source, self.arguments, self.path = source, arguments or {}, path
+        self.target, self.task, self.reverse, self.fold = target, task, reverse, fold
+        self.in_memory = not isinstance(source, str)
+
+    def read(self) -> HeteroData:
+        data = self._given()
+        for key in ("target", "task"):
+            if value := getattr(self, key):
+                setattr(data, key, value)
+        for relation in _one_way_relations(data) if self.reverse else ():
+            _add_reverse(data, relation)
+        return data
+
+    def build(self) -> Graph:
+        graph = prepare(self.read())
+        if not len(graph.nodes(Split.TRAIN)):
+            rest = (graph.labelled() & (graph.split == Split.NONE)).nonzero().squeeze(1)
+            shares = [
+                0 if len(graph.nodes(Split(part))) else share
+                for part, share in enumerate(_SHARES, Split.TRAIN)
+            ]
+            graph = replace(graph, split=stratified_graph_split(graph, rest, shares, seed=0))
+        if graph.schema.task != "regression" and len(graph.schema.classes) < 2:
+            raise HetlabError(f"`y` must hold at least two classes, not {graph.schema.classes}.")
+        return with_validation(graph)
+
+    def read_like(self, trained: Schema) -> Graph:
+        """Labels are optional, and reverses are added as they were in training."""
+        data, names = self._given(), [node_type.name for node_type in trained.node_types]
+        wanted = {(names[k.sender], k.name, names[k.receiver]) for k in trained.relations}
+        for relation in data.edge_types:
+            if _reverse_of(relation) in wanted:
+                _add_reverse(data, relation)
+        data.target, data.task = names[trained.target], trained.task
+        data.classes = getattr(data, "classes", trained.classes)
+        if data.target in data.node_types and "y" not in (store := data[data.target]):
+            columns = [len(trained.classes)] if trained.task == "multilabel" else []
+            store.y = torch.full((store.num_nodes or 0, *columns), torch.nan)
+        return prepare(data)
+
+    def _given(self) -> HeteroData:
+        return _heterogeneous(self.source if self.in_memory else self._dataset(), self.fold)
+
+    def _dataset(self) -> Any:
+        cls, arguments = _dataset_class(self.source), dict(self.arguments)
+        signature = inspect.signature(cls)
+        if "root" in signature.parameters:
+            arguments.setdefault("root", self.path or str(cache_folder() / "pyg" / cls.__name__))
+        try:
+            signature.bind(**arguments)
+        except TypeError as error:
+            raise HetlabError(f"dataset.arguments do not suit {cls.__name__}: {error}.") from error
+        # A generated data set must come out the same for `hetlab predict`.
+        with isolate_rng(include_cuda=False):
+            seed_everything(0, verbose=False)
+            return cls(**arguments)
+
+
+def _heterogeneous(source: Any, fold: int) -> HeteroData:
+    """A copy, sharing the tensors, in the one form that `prepare` reads."""
+    from torch_geometric.data import Batch, Data, Dataset, HeteroData
+
+    if isinstance(source, Dataset):
+        source = source[0] if len(source) == 1 else Batch.from_data_list(list(source))
+    if not isinstance(source, Data | HeteroData):
+        raise HetlabError(
+            "The data must be a PyG Data, HeteroData or Dataset, the name of a data set, or the "
+            f"path of a graph.yaml; not a {type(source).__name__}."
+        )
+    data = HeteroData()
+    for key in ("target", "task", "classes"):
+        if isinstance(value := getattr(source, key, None), str | list | tuple):
+            setattr(data, key, value if isinstance(value, str) else tuple(map(str, value)))
+    if isinstance(source, Data):
+        data["node"].update(source.to_dict() | {"num_nodes": source.num_nodes})
+        for name, edges in _edges_by_type(source).items():
+            data["node", name, "node"].edge_index = edges
+    else:
+        for key, store in [*source.node_items(), *source.edge_items()]:
+            data[key].update(store.to_dict())
+    for name, store in data.node_items():
+        _tidy_nodes(name, store, fold)
+    return data
+
+
+def _edges_by_type(data: Any) -> dict[str, Tensor | None]:
+    if "edge_type" not in data:
+        return {"to": data.edge_index} if data.num_edges else {}
+    kinds = data.edge_type
+    return {str(kind): data.edge_index[:, kinds == kind] for kind in kinds.unique().tolist()}
+
+
+def _tidy_nodes(name: str, store: Any, fold: int) -> None:
+    """PyG's data sets give labels and splits in several ways."""
+    for key in ("x", "y", *(f"{part}_mask" for part in _PARTS)):
+        if key in store:
+            store[key] = torch.as_tensor(store[key])
+    listed = [(f"{part}_idx", f"{part}_y") for part in _PARTS] + [("y_index", "y")]
+    if given := [(store[at], store[y]) for at, y in listed if at in store and y in store]:
+        store.y = torch.full((store.num_nodes,), -1)
+        for nodes, labels in given:
+            store.y[nodes] = labels
+    for part in _PARTS:
+        key = f"{part}_mask"
+        if key not in store and f"{part}_idx" in store:
+            store[key] = torch.isin(torch.arange(store.num_nodes), store[f"{part}_idx"])
+        if key in store and store[key].dim() == 2:
+            folds = store[key].shape[1]
+            require(fold < folds, "dataset.fold", f"below {folds}", fold)
+            store[key] = store[key][:, fold]
+    if "ids" in store:
+        store.ids = _text_ids(name, store.ids, store.num_nodes)
+    if "feature_columns" in store:
+        store.feature_columns = [str(column) for column in store.feature_columns]
+        width, count = store.num_node_features, len(store.feature_columns)
+        require(count == width, f"The number of `feature_columns` of {name!r}", str(width), count)
+
+
+def _text_ids(name: str, ids: Any, count: int) -> dict[str, list[str]]:
+    columns = {
+        str(column): [str(cell) for cell in (cells.tolist() if hasattr(cells, "tolist") else cells)]
+        for column, cells in (ids if isinstance(ids, dict) else {"id": ids}).items()
+    }
+    lengths = {len(cells) for cells in columns.values()}
+    if columns and (lengths != {count} or len({*zip(*columns.values(), strict=True)}) != count):
+        raise HetlabError(f"`ids` of {name!r} must hold {count} different ids, one for each node.")
+    return columns
+
+
+def _one_way_relations(data: HeteroData) -> list[tuple[str, str, str]]:
+    """The relations whose edges no relation holds the other way round."""
+
+    def signature(sender: str, receiver: str, edges: Tensor) -> tuple[str, str, bytes]:
+        pairs = (edges[0].long() << 32 | edges[1].long()).unique().cpu().numpy()
+        return sender, receiver, hashlib.sha256(pairs).digest()
+
+    # `prepare` has the messages for malformed edges.
+    indices = {
+        relation: edges
+        for relation, store in data.edge_items()
+        if isinstance(edges := store.get("edge_index"), Tensor) and edges.shape[:-1] == (2,)
+    }
+    present = {signature(s, r, edges) for (s, _, r), edges in indices.items()}
+    return [
+        (s, name, r)
+        for (s, name, r), edges in indices.items()
+        if signature(r, s, edges.flip(0)) not in present
+        and (r, name.removeprefix("rev_"), s) not in indices.keys() - {(s, name, r)}
+    ]
+
+
+def _reverse_of(relation: tuple[str, str, str]) -> tuple[str, str, str]:
+    sender, name, receiver = relation
+    return receiver, f"rev_{name}", sender
+
+
+def _add_reverse(data: HeteroData, relation: tuple[str, str, str]) -> None:
+    if _reverse_of(relation) not in data.edge_types:
+        data[_reverse_of(relation)].edge_index = data[relation].edge_index.flip(0)
+
+
+def _dataset_class(name: str) -> type:
+    from torch_geometric import datasets
+    from torch_geometric.data import Dataset
+
+    if "." not in name and name not in datasets.__all__:
+        raise unknown("PyG data set", name, datasets.__all__)
+    try:
+        found = pkgutil.resolve_name(name if "." in name else f"torch_geometric.datasets.{name}")
+    except (ImportError, AttributeError, ValueError) as error:
+        raise HetlabError(f"dataset.source {name} cannot be imported: {error}") from error
+    if not (isinstance(found, type) and issubclass(found, Dataset)):
+        raise HetlabError(f"dataset.source must be a subclass of PyG's Dataset, not {name}.")
+    return found
