@@ -6,5 +6,6 @@ model:
   hidden: 32
   dropout: 0
   selection_lr: null
+  shared_input: true
   lr: 0.005
   weight_decay: 0.001

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from torch import Tensor, nn
 
@@ -14,7 +14,10 @@ FeatureChoice = Literal["all", "target"]
 
 
 class LinearInputs(nn.Module):
-    """z_u = x_u W_a + b_a for each of the node types a, with Glorot's initial weights."""
+    """z_u = x_u W_a + b_a for each of the node types a, with Glorot's initial weights.
+
+    With `shared`, types with the same number of features have one W and b.
+    """
 
     def __init__(
         self,
@@ -23,6 +26,7 @@ class LinearInputs(nn.Module):
         hidden: int,
         *,
         features: FeatureChoice = "all",
+        shared: bool = False,
         feature_dropout: float = 0,
         degrees: bool = False,
         embeddings: bool = False,
@@ -46,6 +50,10 @@ class LinearInputs(nn.Module):
             )
             for node_type in self.node_types
         )
+        if shared:
+            by_width: dict[int, Any] = {}
+            for a, each in zip(self.node_types, self.inputs, strict=True):
+                each.features = by_width.setdefault(schema.node_types[a].width, each.features)
         glorot(self)
 
     def forward(self, graph: Graph) -> dict[int, Tensor]:

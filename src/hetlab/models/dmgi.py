@@ -1,4 +1,4 @@
-"""Park et al., "Unsupervised Attributed Multiplex Network Embedding" (2020): semi-supervised DMGI."""
+"""Park et al., "Unsupervised Attributed Multiplex Network Embedding" (2020), semi-supervised."""
 
 from typing import Any
 

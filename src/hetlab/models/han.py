@@ -22,7 +22,7 @@ _SLOPE = 0.2
 
 
 class NodeAttention(nn.Module):
-    """z_u = ELU(Σ_{v ∈ N(u)} α_{uv} h_v), with α_u = softmax(LeakyReLU(a · [h_u ‖ h_v])), per head."""
+    """z_u = ELU(Σ_v α_{uv} h_v) for each head, with α_u = softmax(LeakyReLU(a · [h_u ‖ h_v]))."""
 
     def __init__(self, hidden: int, heads: int, dropout: float) -> None:
         super().__init__()

@@ -23,7 +23,7 @@ from hetlab.settings import Count, NonNegative, Rate
 class SimpleHGNLayer(nn.Module):
     """h_u = Σ_v α_{uv} W h_v + W_res h_u for each head, where
 
-    α_u = (1 − β) softmax(LeakyReLU(a · [W h_u ‖ W h_v ‖ W_r r_{ψ(u,v)}])) + β α_u of the last layer.
+    α_u = (1 − β) softmax(LeakyReLU(a · [W h_u ‖ W h_v ‖ W_r r_{ψ(u,v)}])) + β α_u^previous
     """
 
     def __init__(

@@ -1,0 +1,157 @@
+"""The checks. Each takes a `Candidate`, and raises `ConformanceError` with the reason."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, Trainer
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from hetlab.data.synthetic import Synthetic
+from hetlab.errors import HetlabError
+from hetlab.graph import Split
+from hetlab.testing.candidate import Candidate, logits
+from hetlab.testing.graphs import AWKWARD, Given, awkward, make_data
+
+_DEMO_NODES, _SMALL_NODES = 2000, 200
+_MOST_EPOCHS, _FEW_EPOCHS = 300, 3
+
+
+class ConformanceError(AssertionError):
+    """A model does not do what hetlab relies on."""
+
+
+def learns_the_demo_graph(candidate: Candidate) -> None:
+    enough = _StopAt(candidate.demo_score + 0.1)
+    trained = candidate.train(Synthetic(_DEMO_NODES), _MOST_EPOCHS, callbacks=[enough])
+    score = trained.result.test["macro_f1"]
+    _expect(score >= candidate.demo_score, f"macro-F1 is {score:.2f}, not {candidate.demo_score}")
+
+
+def repeats_with_its_seed(candidate: Candidate) -> None:
+    data = Given(_small())
+    first, other, again = (candidate.train(data, _FEW_EPOCHS, seed) for seed in (0, 1, 0))
+    _expect(first.predictions == again.predictions, "two runs of one seed predict differently")
+    _expect(first.predictions != other.predictions, "two seeds predict the same")
+
+
+def survives_save_and_load(candidate: Candidate) -> None:
+    data = Given(_small())
+    watcher = _Watcher(data)
+    checkpoint = candidate.train(data, _FEW_EPOCHS, callbacks=[watcher]).checkpoint
+    # A graph of its own, so that nothing derived during training is at hand.
+    loaded = logits(checkpoint.model(), Given(_small()))
+    _expect(
+        torch.allclose(loaded, watcher.logits[checkpoint.epoch], atol=1e-5),
+        "the loaded model predicts differently from the one that was saved",
+    )
+
+
+def gives_every_parameter_a_gradient(candidate: Candidate) -> None:
+    # Attention needs several neighbours to choose from, in every relation.
+    types = {"a": (30, 4), "b": (20, 8), "c": (10, 0)}
+    relations = {(ends[0], ends, ends[1]): 90 for ends in ("ab", "ba", "ac", "ca")}
+    # Several steps, since a gate that starts at zero lets nothing through in the first.
+    model = candidate.step(Given(make_data(types, relations)), _FEW_EPOCHS)
+    idle = [
+        name
+        for name, each in model.named_parameters()
+        if each.requires_grad and (each.grad is None or not each.grad.any())
+    ]
+    _expect(not idle, f"no gradient reaches {', '.join(idle)}")
+
+
+def ignores_test_labels(candidate: Candidate) -> None:
+    changed = _small()
+    papers = changed[changed.target]
+    papers.y = torch.where(papers.test_mask, (papers.y + 1) % len(changed.classes), papers.y)
+    first, second = (candidate.train(Given(data), _FEW_EPOCHS) for data in (_small(), changed))
+    _expect(first.predictions == second.predictions, "other test labels give other predictions")
+
+
+def learns_multilabel_targets(candidate: Candidate) -> None:
+    data = _small()
+    kind, region = data[data.target].y // 2, data[data.target].y % 2
+    data[data.target].y = torch.stack([kind, region, 1 - kind], dim=1).float()
+    data.classes = ["applied", "south", "pure"]
+    _expect_to_fit(candidate, data)
+
+
+def learns_regression_targets(candidate: Candidate) -> None:
+    data = _small()
+    data[data.target].y, data.classes = 1000 + 50.0 * data[data.target].y, []
+    _expect_to_fit(candidate, data)
+
+
+def trains_on_awkward_graphs(candidate: Candidate) -> str:
+    """A model may refuse a graph with a `HetlabError`. Returns a line on those that it refused."""
+    refusals = []
+    for name in AWKWARD:
+        data = Given(awkward(name))
+        try:
+            outputs = logits(candidate.step(data, 2), data)
+        except HetlabError as error:
+            refusals.append(f"refuses {name}: {error}")
+            continue
+        except Exception as error:
+            raise ConformanceError(f"on {name} it raises {error!r}") from error
+        shape = len(data.graph.labels), len(data.graph.schema.classes)
+        _expect(outputs.shape == shape, f"on {name} it gives {tuple(outputs.shape)}, not {shape}")
+        _expect(bool(outputs.isfinite().all()), f"on {name} it gives NaN or infinity")
+    _expect(len(refusals) < len(AWKWARD), f"it refuses every graph, as in: {refusals[:1]}")
+    return "; ".join(refusals)
+
+
+CHECKS: tuple[Callable[[Candidate], str | None], ...] = (
+    learns_the_demo_graph,
+    repeats_with_its_seed,
+    survives_save_and_load,
+    gives_every_parameter_a_gradient,
+    ignores_test_labels,
+    learns_multilabel_targets,
+    learns_regression_targets,
+    trains_on_awkward_graphs,
+)
+
+
+def _expect(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise ConformanceError(otherwise)
+
+
+def _small() -> HeteroData:
+    return Synthetic(_SMALL_NODES, features=8).read()
+
+
+def _expect_to_fit(candidate: Candidate, graph: HeteroData) -> None:
+    """The loss on the training nodes must fall well below that of outputs which say nothing."""
+    data = Given(graph)
+    nodes = data.graph.nodes(Split.TRAIN)
+    labels = data.graph.labels[nodes]
+    for steps in (20, _MOST_EPOCHS):
+        model = candidate.step(data, steps)
+        outputs = logits(model, data)[nodes]
+        share = model.task.loss(outputs, labels) / model.task.loss(0 * outputs, labels)
+        if share < 0.9:
+            return
+    raise ConformanceError(f"the training loss stays at {share:.0%} of that of a blind guess")
+
+
+class _StopAt(Callback):
+    def __init__(self, score: float) -> None:
+        self.score = score
+
+    def on_validation_end(self, trainer: Trainer, model: Any) -> None:
+        trainer.should_stop |= trainer.callback_metrics["val_macro_f1"].item() >= self.score
+
+
+class _Watcher(Callback):
+    """Keeps the live model's logits after each epoch."""
+
+    def __init__(self, data: Given) -> None:
+        self.data = data
+        self.logits: list[Tensor] = []
+
+    def on_validation_end(self, trainer: Trainer, model: Any) -> None:
+        self.logits.append(logits(model, self.data))
