@@ -94,6 +94,8 @@ def test_merged_cells(tmp_path):
 
 
 def test_sheet_is_chosen_not_guessed(tmp_path):
+    write_workbook(tmp_path / "t.xlsx", notes=[["Read me"]], data=items(2))
+    assert read_columns(tmp_path / "t.xlsx", ["id"]) == {"id": ["n0", "n1"]}
     write_workbook(tmp_path / "t.xlsx", old=items(10), new=items(12, size=lambda i: 1.234 + i))
     graph = item_spec("numeric: size, decimal: ',', SHEET").replace("items.csv", "t.xlsx")
     with pytest.raises(HetlabError, match=r"several sheets.*\['old', 'new'\]"):

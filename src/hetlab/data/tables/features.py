@@ -24,10 +24,9 @@ def read_cells(table: Table, features: Sequence[tuple[str, str]], memory: Memory
         kind: parse(table, [name for of, name in features if of == kind], notation, memory)
         for kind, notation in (("numeric", NUMBERS), ("datetime", DATES))
     }
-    return {
-        (kind, name): parsed[kind][name] if kind in parsed else _words(table, name)
-        for kind, name in features
-    }
+    wordy = table.narrowed([name for kind, name in features if kind not in parsed])
+    words = {name: _words(each, name) for name, each in wordy}
+    return {(kind, name): parsed.get(kind, words)[name] for kind, name in features}
 
 
 def _words(table: Table, name: str) -> np.ndarray:

@@ -106,8 +106,7 @@ def check_file(source: Source) -> Path:
 def sheet_names(path: Path) -> list[str]:
     """The sheets of a workbook that hold anything."""
     with _readable(Source(file=path)), _workbook(path) as book:
-        names = book.sheet_names
-        return [n for n in names if book.get_sheet_by_name(n, load_merged_cells=False).height]
+        return [name for name in book.sheet_names if _may_hold(book, name, set())]
 
 
 def _limit(source: Source, unit: str, size: int, limit: int) -> None:
@@ -233,6 +232,13 @@ def _workbook(path: Path) -> CalamineWorkbook:
     return CalamineWorkbook.from_path(path)
 
 
+def _may_hold(book: CalamineWorkbook, name: str, wanted: set[str]) -> bool:
+    """Whether a sheet's top rows have any of the wanted names or, with none wanted, anything."""
+    top = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=HEADER_ROWS)
+    cells = {plain_name(_cell_text(cell)) for row in top for cell in row}
+    return bool(cells & wanted if wanted else cells)
+
+
 def _cell_text(cell: object) -> str:
     whole = isinstance(cell, float) and cell.is_integer()
     return f"{cell:.0f}" if whole else str(cell).replace("\r", "")
@@ -243,7 +249,9 @@ def _open_workbook(db: Database, path: Path, source: Source, wanted: set[str]) -
         if source.sheet and source.sheet not in book.sheet_names:
             raise HetlabError(f"{path.name}: {unknown('sheet', source.sheet, book.sheet_names)}")
         sheets = [source.sheet] if source.sheet else book.sheet_names
-        if len(sheets) > 1 and len(sheets := sheet_names(path) or sheets[:1]) > 1:
+        if len(sheets) > 1:
+            sheets = [name for name in sheets if _may_hold(book, name, wanted)] or sheets
+        if len(sheets) > 1:
             raise HetlabError(f"{source} has several sheets. Set `sheet` to one of {sheets}.")
         sheet = book.get_sheet_by_name(sheets[0], load_merged_cells=True)
     rows = sheet.to_python(skip_empty_area=False)

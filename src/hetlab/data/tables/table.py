@@ -10,6 +10,7 @@ import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,6 +21,7 @@ import numpy as np
 from hetlab.data.tables.spec import Rows, Source
 from hetlab.errors import HetlabError, unknown
 
+_NARROW = 50
 _serial = itertools.count()
 
 
@@ -78,6 +80,10 @@ class Column:
     stores_numbers: bool = False
     """Whether its file holds numbers as numbers, so that their decimal mark is known."""
 
+    @cached_property
+    def spellings(self) -> set[str]:
+        return spellings(self.name, self.source)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -98,11 +104,10 @@ class Table:
 
     def find(self, name: str) -> Column | None:
         """The column called `name`, or `table.name` after its file. Own columns come first."""
-        found = [column for column in self.columns if column.name == name]
-        found = found or [
-            c for c in self.columns if plain_name(name) in spellings(c.name, c.source)
-        ]
+        plain = plain_name(name)
+        found = [column for column in self.columns if plain in column.spellings]
         found = [column for column in found if column.source is self.source] or found
+        found = [column for column in found if column.name == name] or found
         if len(found) < 2:
             return found[0] if found else None
         first, second = found[:2]
@@ -141,6 +146,22 @@ class Table:
         if count := int(bad.sum()):
             others = f" ({count:,} rows in all)" if count > 1 else ""
             raise HetlabError(f"{self.cell(columns, int(bad.argmax()))}{others} {problem}")
+
+    def narrowed(self, names: Sequence[str]) -> Iterator[tuple[str, "Table"]]:
+        """Each name, with a table of the same rows that has its column and few others.
+
+        Planning a query takes time in proportion to the table's width, whatever it selects.
+        """
+        for start in range(0, len(names), _NARROW):
+            batch, table = names[start : start + _NARROW], self
+            if len(self.columns) > _NARROW:
+                columns = list({self[name].sql: self[name] for name in batch}.values())
+                kept = {self.row, *(sql for each in columns for sql in (each.sql, each.row))}
+                stored = self.db.store(f"SELECT {', '.join(kept)} FROM {self.sql}")
+                table = replace(self, sql=stored, columns=columns)
+            yield from ((name, table) for name in batch)
+            if table is not self:
+                self.db.run(f"DROP TABLE {table.sql}")
 
     def where(self, condition: str, *parameters: Any) -> "Table":
         query = f"SELECT * FROM {self.sql} WHERE {condition} ORDER BY {self.row}"

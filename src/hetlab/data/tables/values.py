@@ -103,7 +103,9 @@ def parse(
     """Each named column as finite float64 values or NaN. What it learns is added to `memory`."""
     memory = {} if memory is None else memory
     columns = {name: table[name] for name in names}
-    options = {name: _readable(table, column, notation) for name, column in columns.items()}
+    options = {
+        name: _readable(each, columns[name], notation) for name, each in table.narrowed(names)
+    }
     parsed = {}
     for name, column in columns.items():
         # A habit carries over only to the same kind of file: "1,234" between semicolons is

@@ -135,6 +135,8 @@ def _add_bare_types(node: NodeTable, alone: bool, bare: dict[str, str], taken: s
         # A list of pairs such as (movie, actor), however its columns are named.
         pair = {n: f for n, f in node.columns.items() if f.kind in (None, "categorical")}
         ids, only_ids = ids or pair, bool(ids or pair)
+    if only_ids:  # The table will be a relation, which frees its name.
+        taken = taken - {node.name}
     for name, facts in ids.items():
         if facts.distinct == facts.filled and not only_ids:
             facts.kind, facts.note = None, "is an id that nothing else refers to"

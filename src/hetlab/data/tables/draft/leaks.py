@@ -36,8 +36,8 @@ def find_leaks(layout: Layout) -> None:
         return
     kinds = {name: facts.kind for name, facts in target.columns.items() if facts.kind}
     kinds |= {end.columns[0]: "categorical" for end in target.ends if not end.link}
-    for name, kind in kinds.items():
-        values = _numbers(table, name, kind)[known]
+    for name, narrow in table.narrowed(list(kinds)):
+        values = _numbers(narrow, name, kinds[name])[known]
         judge = _reveals_number if regression else _reveals_class
         if evidence := judge(values, labels[known]):
             layout.leaks[name] = evidence

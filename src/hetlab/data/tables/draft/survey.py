@@ -110,19 +110,19 @@ def _mark_label(surveys: list[Survey], label: str | None) -> None:
 
 def _survey(table: Table) -> Survey:
     rows = len(table)
-    columns = {}
-    for name in table.header:
-        cell = table[name].sql
-        ((filled, distinct, whole),) = table.db.run(
-            f"SELECT count({cell}), count(DISTINCT {cell}), "
-            rf"bool_and(regexp_full_match({cell}, '-?(0|[1-9]\d*)')) FROM {table.sql}"
-        ).fetchall()
-        columns[name] = facts = Facts(name, filled, distinct, bool(whole))
-        cells = replace(
-            table, sql=f"(SELECT {table.row}, {cell} FROM {table.sql} WHERE {cell} IS NOT NULL)"
-        )
-        facts.kind, facts.note = _kind(sample(cells, filled), table[name], facts, rows)
+    columns = {name: _facts(each, each[name], rows) for name, each in table.narrowed(table.header)}
     return Survey(table, rows, columns)
+
+
+def _facts(table: Table, column: Column, rows: int) -> Facts:
+    cells = f"(SELECT {table.row}, {column.sql} FROM {table.sql} WHERE {column.sql} IS NOT NULL)"
+    ((filled, distinct, whole),) = table.db.run(
+        f"SELECT count(*), count(DISTINCT {column.sql}), "
+        rf"bool_and(regexp_full_match({column.sql}, '-?(0|[1-9]\d*)')) FROM {cells}"
+    ).fetchall()
+    facts = Facts(column.name, filled, distinct, bool(whole))
+    facts.kind, facts.note = _kind(sample(replace(table, sql=cells), filled), column, facts, rows)
+    return facts
 
 
 def _kind(some: Table, column: Column, facts: Facts, rows: int) -> tuple[str | None, str]:

@@ -141,9 +141,8 @@ class _Writer:
     def _unreadable(self, node: NodeTable, leaks: dict[str, str]) -> Iterator[str]:
         """What training would stop at, such as dates that can be read in two ways."""
         for survey, names in parts(node):
-            used = {
-                n: node.columns[w] for n, w in names.items() if w in node.columns.keys() - leaks
-            }
+            features = node.columns.keys() - leaks
+            used = {n: node.columns[w] for n, w in names.items() if w in features}
             for kind, notation in (("numeric", NUMBERS), ("datetime", DATES)):
                 try:
                     parse(survey.table, [n for n in used if used[n].kind == kind], notation)
