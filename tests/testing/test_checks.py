@@ -1,0 +1,101 @@
+"""Each check must catch the fault that it is there for."""
+
+import itertools
+import sys
+
+import pytest
+import torch
+
+from hetlab.errors import HetlabError
+from hetlab.models.mlp import MLP
+from hetlab.testing import Candidate, ConformanceError, checks
+from hetlab.testing.__main__ import main
+
+_calls = itertools.count()
+
+
+class Unseeded(MLP):
+    def embed(self, graph):
+        return super().embed(graph) + next(_calls) / 100
+
+
+class Forgetful(MLP):
+    def __init__(self, schema, **settings):
+        super().__init__(schema, **settings)
+        self.unsaved = torch.randn(64)
+
+    def embed(self, graph):
+        return super().embed(graph) + self.unsaved
+
+
+class Idle(MLP):
+    def __init__(self, schema, **settings):
+        super().__init__(schema, **settings)
+        self.spare = torch.nn.Parameter(torch.ones(1))
+
+
+class Peeking(MLP):
+    def loss(self, batch):
+        return self.task.loss(self(batch.graph), self.trainer.datamodule.graph.labels)
+
+
+class Mute(MLP):
+    def forward(self, graph):
+        return 0 * super().forward(graph)
+
+
+class Dividing(MLP):
+    def embed(self, graph):
+        return super().embed(graph) / len(graph.edges)
+
+
+class Picky(MLP):
+    def embed(self, graph):
+        if not graph.edges:
+            raise HetlabError("Picky needs edges.")
+        return super().embed(graph)
+
+
+@pytest.fixture
+def candidate(monkeypatch):
+    monkeypatch.setitem(sys.modules, "faulty", sys.modules[__name__])
+    monkeypatch.setattr(checks, "_MOST_EPOCHS", 25)
+    return lambda model: Candidate({"_target_": f"faulty:{model.__name__}", "name": "faulty"})
+
+
+@pytest.mark.parametrize(
+    ("model", "check", "reason"),
+    [
+        (MLP, checks.learns_the_demo_graph, "macro-F1 is 0.[45]"),
+        (Unseeded, checks.repeats_with_its_seed, "two runs of one seed"),
+        (Forgetful, checks.survives_save_and_load, "the loaded model predicts differently"),
+        (Idle, checks.gives_every_parameter_a_gradient, "no gradient reaches spare$"),
+        (Peeking, checks.ignores_test_labels, "other test labels"),
+        (Mute, checks.learns_multilabel_targets, "stays at 100%"),
+        (Mute, checks.learns_regression_targets, "stays at 100%"),
+        (Dividing, checks.trains_on_awkward_graphs, "on no relations it gives NaN"),
+    ],
+)
+def test_a_fault_is_caught(candidate, model, check, reason):
+    with pytest.raises(ConformanceError, match=reason):
+        check(candidate(model))
+
+
+def test_a_clear_refusal_is_reported_and_is_no_failure(candidate):
+    remark = checks.trains_on_awkward_graphs(candidate(Picky))
+    assert remark == "refuses no relations: Picky needs edges."
+
+
+def test_the_command_fails_when_a_check_does(candidate, tmp_path, capsys):
+    (tmp_path / "idle.yaml").write_text("_target_: faulty:Idle\nname: idle\n")
+    with pytest.raises(SystemExit, match="1 of 8 checks failed"):
+        main([str(tmp_path / "idle.yaml"), "--demo-score", "0.3"])
+    assert "FAILED gives_every_parameter_a_gradient: no gradient" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("text", [None, "a: [", "- 1", "hidden: 3"])
+def test_the_command_names_a_bad_file(tmp_path, text):
+    if text:
+        (tmp_path / "model.yaml").write_text(text)
+    with pytest.raises(SystemExit, match=r"model\.yaml"):
+        main([str(tmp_path / "model.yaml")])
