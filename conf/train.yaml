@@ -13,6 +13,7 @@ defaults:
 
 seed: 0
 runs: 1 # with seeds seed, seed + 1, ...
+workers: 1 # seeds trained at once on the CPU, each then on one thread
 patience: 100 # epochs without a better validation score before training stops
 loader: full
 report: auto # report.html: true, false, quick (no slow parts), or auto (not in a sweep)

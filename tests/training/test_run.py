@@ -1,5 +1,7 @@
 import csv
 import json
+import multiprocessing
+import os
 import signal
 from dataclasses import replace
 
@@ -40,10 +42,10 @@ def probabilities(folder):
 
 
 def test_the_folder_tells_one_story(tmp_path):
-    folder = train(tmp_path, "trainer.max_epochs=300", "patience=5", "model.lr=0.03")
+    folder = train(tmp_path, "trainer.max_epochs=300", "patience=15", "model.lr=0.03")
     (run,) = json.loads(folder.result.read_text())["runs"]
     curve = [float(row["val_macro_f1"]) for row in rows(folder.curves(0))]
-    assert len(curve) == run["epochs"] == run["best_epoch"] + 6
+    assert len(curve) == run["epochs"] == run["best_epoch"] + 16
     assert max(curve) == curve[run["best_epoch"]] == pytest.approx(run["val"]["macro_f1"])
 
     graph, table = Synthetic(300).graph, rows(folder.predictions)
@@ -65,6 +67,32 @@ def test_a_seed_gives_the_same_alone_and_among_others(tmp_path):
     assert not torch.allclose(first, second)
     both = probabilities(train(tmp_path / "both", "runs=2"))
     torch.testing.assert_close(both, (first + second) / 2)
+
+
+def test_workers_give_each_seed_its_one_thread_result(tmp_path):
+    settings = ["runs=3", "dataset.split=random"]
+    alone, together = (train(tmp_path / str(n), *settings, f"workers={n}") for n in (1, 2))
+    first, second = (json.loads(each.result.read_text())["runs"] for each in (alone, together))
+    assert [run | {"fit_seconds": 0} for run in first] == [
+        run | {"fit_seconds": 0} for run in second
+    ]
+    assert alone.predictions.read_text() == together.predictions.read_text()
+
+
+def test_ctrl_c_stops_the_workers_and_keeps_their_checkpoints(tmp_path):
+    parent = os.getpid()
+
+    class Interrupt(Callback):
+        def on_train_epoch_end(self, trainer, model):
+            if trainer.current_epoch == 2 and torch.initial_seed() == 0:
+                os.kill(parent, signal.SIGINT)
+
+    endless = ["trainer.max_epochs=100000", "patience=100000"]
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, "runs=6", "workers=2", *endless, callbacks=[Interrupt()])
+    assert Checkpoint.load(RunFolder(tmp_path).checkpoint(0)).seed == 0
+    assert not (tmp_path / "seed_2").exists()
+    assert multiprocessing.active_children() == []
 
 
 def test_test_labels_change_nothing_but_test_scores(tmp_path):

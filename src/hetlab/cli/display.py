@@ -9,11 +9,10 @@ from rich.table import Table
 from rich.text import Text
 
 from hetlab.analysis.scores import format_score
-from hetlab.training.result import Result
+from hetlab.training.result import Result, SeedResult
 
 
-def show_seed(result: Result) -> None:
-    run = result.runs[-1]
+def show_seed(run: SeedResult) -> None:
     name = next(iter(run.val))
     parts = {"val": run.val, "test": run.test}
     scores = ", ".join(

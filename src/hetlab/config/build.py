@@ -9,7 +9,7 @@ from pytorch_lightning import Trainer
 
 from hetlab.config.checking import check_arguments, check_value
 from hetlab.data.module import GraphData
-from hetlab.errors import HetlabError, unknown
+from hetlab.errors import HetlabError, require, unknown
 from hetlab.settings import Count, ReportSetting, Seed
 from hetlab.training.checkpoint import ModelSpec
 from hetlab.training.run import FIXED_TRAINER_SETTINGS, Run
@@ -17,6 +17,7 @@ from hetlab.training.run import FIXED_TRAINER_SETTINGS, Run
 _TOP_LEVEL = {
     "seed": Seed,
     "runs": Count,
+    "workers": Count,
     "patience": Count,
     "loader": Literal["full"],
     "report": ReportSetting,
@@ -38,9 +39,10 @@ def build_run(settings: dict[str, Any], data: GraphData | None = None) -> Run:
         data or instantiate("dataset", settings["dataset"]),
         range(settings["seed"], settings["seed"] + settings["runs"]),
         settings["patience"],
-        _checked_trainer(settings["trainer"]),
+        _checked_trainer(settings["trainer"], settings["workers"]),
         settings | {"dataset": _with_absolute_paths(settings["dataset"])},
         instantiate("logger", settings["logger"]),
+        workers=settings["workers"],
     )
 
 
@@ -60,7 +62,7 @@ def _with_absolute_paths(dataset: dict[str, Any]) -> dict[str, Any]:
     return dataset | {key: str(Path(dataset[key]).expanduser().absolute()) for key in paths}
 
 
-def _checked_trainer(trainer: dict[str, Any]) -> dict[str, Any]:
+def _checked_trainer(trainer: dict[str, Any], workers: int) -> dict[str, Any]:
     for key, annotation in _TRAINER.items():
         check_value(f"trainer.{key}", trainer[key], annotation)
     if fixed := trainer.keys() & {*FIXED_TRAINER_SETTINGS, "logger", "callbacks"}:
@@ -69,6 +71,11 @@ def _checked_trainer(trainer: dict[str, Any]) -> dict[str, Any]:
     devices = trainer["devices"]
     if devices != 1 and not (isinstance(devices, list) and len(devices) == 1):
         raise HetlabError(f"trainer.devices must be 1, or one GPU as in [2], not {devices!r}.")
-    if trainer["accelerator"] == "cuda" and not torch.cuda.is_available():
+    accelerator = trainer["accelerator"]
+    if accelerator == "auto":
+        # Lightning would pick Apple's MPS too, which lacks the sparse kernels.
+        accelerator = "cuda" if torch.cuda.is_available() else "cpu"
+    if accelerator == "cuda" and not torch.cuda.is_available():
         raise HetlabError("torch finds no CUDA device. Use trainer=cpu.")
-    return trainer
+    require(accelerator == "cpu" or workers == 1, "workers", "1 unless trainer=cpu", workers)
+    return trainer | {"accelerator": accelerator}

@@ -2,15 +2,17 @@
 
 import signal
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from bisect import insort
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 import yaml
 from pytorch_lightning import Callback, Trainer, seed_everything
-from pytorch_lightning.loggers import Logger
 from torch import Tensor
 
 from hetlab.data.cache import save_graph
@@ -27,6 +29,7 @@ from hetlab.training.result import Result, SeedResult
 from hetlab.training.roster import Roster
 from hetlab.training.selection import KeepBest
 from hetlab.training.tracking import CsvTracker
+from hetlab.training.workers import side_by_side
 
 FIXED_TRAINER_SETTINGS: dict[str, Any] = {
     "enable_checkpointing": False,
@@ -36,6 +39,9 @@ FIXED_TRAINER_SETTINGS: dict[str, Any] = {
     # What prediction derives from the graph must serve the next seed's training too.
     "inference_mode": False,
 }
+
+_Outcome = tuple[SeedResult, np.ndarray, np.ndarray]
+"""A seed's scores, estimates and split: arrays, since tensors would travel by shared memory."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +58,11 @@ class Run:
     """The settings as the user knows them, for the record."""
     tracker: CsvTracker = field(default_factory=CsvTracker)
     callbacks: Sequence[Callback] = ()
+    workers: int = 1
 
-    def train(self, folder: RunFolder, on_seed: Callable[[Result], None] | None = None) -> Result:
+    def train(
+        self, folder: RunFolder, on_seed: Callable[[SeedResult], None] | None = None
+    ) -> Result:
         """Train every seed. After each, the folder holds a complete result of those so far."""
         # A mistake in the data or the settings shows before anything is written.
         self.data.train_dataloader(), self.data.val_dataloader()
@@ -63,32 +72,44 @@ class Run:
             scratch.write_text(yaml.safe_dump(self.config, sort_keys=False), "utf-8")
         if self.data.in_memory:
             save_graph(self.data.graph, folder.graph)
+            folder.graph.chmod(folder.config.stat().st_mode)  # safetensors makes it private.
 
         names = (self.config[section]["name"] for section in ("model", "dataset"))
         result = Result(next(names), next(names), self.data.checksum, len(self.seeds))
         total, splits = torch.tensor(0.0), []
-        with quiet_libraries(), reusing_memory():
-            for position, seed in enumerate(self.seeds, 1):
-                scores, estimates = self._train_seed(seed, position, folder)
-                result.runs.append(scores)
-                total = total + estimates.double()
-                splits.append(self.data.graph.split)
-                mean = (total / position).float()
+        with closing(self._outcomes(folder)) as outcomes:
+            for scores, estimates, split in outcomes:
+                insort(result.runs, scores, key=lambda each: each.seed)
+                total = total + torch.from_numpy(estimates).double()
+                splits.append(torch.from_numpy(split))
+                mean = (total / len(splits)).float()
                 write_csv(prediction_columns(self.data.graph, mean, splits), folder.predictions)
                 result.save(folder.result)
                 if on_seed:
-                    on_seed(result)
+                    on_seed(scores)
         return result
 
-    def _train_seed(self, seed: int, position: int, folder: RunFolder) -> tuple[SeedResult, Tensor]:
+    def _outcomes(self, folder: RunFolder) -> Generator[_Outcome, None, None]:
+        train = partial(self._train_seed, folder)
+        with reusing_memory():
+            if self.workers > 1:
+                yield from side_by_side(train, self.seeds, self.workers)
+            else:
+                for position, seed in enumerate(self.seeds, 1):
+                    yield train(seed, SeedProgress(seed, position, len(self.seeds)))
+
+    @quiet_libraries()
+    def _train_seed(self, folder: RunFolder, seed: int, watcher: Callback) -> _Outcome:
         self.data.reseed(seed)
         seed_everything(seed, verbose=False)
         model = self.model.build(self.data.graph.schema)
         keeper = KeepBest(self.model, seed, self.patience, folder.checkpoint(seed))
-        callbacks = [keeper, SeedProgress(seed, position, len(self.seeds)), *self.callbacks]
+        callbacks = [keeper, watcher, *self.callbacks]
         Roster.of(self.data.visible_graph, model.knows_nodes).save(folder.roster(seed))
         with self.tracker.track(folder.seed(seed), seed, self.config) as loggers:
-            trainer = self._trainer(loggers, callbacks)
+            trainer = Trainer(
+                logger=loggers, callbacks=callbacks, **FIXED_TRAINER_SETTINGS, **self.trainer
+            )
             with _passing_on_interrupts(trainer):
                 start = time.perf_counter()
                 trainer.fit(model, datamodule=self.data)
@@ -107,14 +128,7 @@ class Run:
         scores = SeedResult(
             seed, epochs, keeper.best.epoch, val, test, seconds, parameters, best.relation_weights()
         )
-        return scores, estimates
-
-    def _trainer(self, loggers: list[Logger], callbacks: list[Callback]) -> Trainer:
-        settings = dict(self.trainer)
-        if settings.get("accelerator", "auto") == "auto":
-            # Lightning would pick Apple's MPS too, which lacks the sparse kernels.
-            settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
-        return Trainer(logger=loggers, callbacks=callbacks, **FIXED_TRAINER_SETTINGS, **settings)
+        return scores, estimates.numpy(), self.data.graph.split.numpy()
 
     def _scores(self, model: NodeModel, estimates: Tensor, part: Split) -> dict[str, float]:
         """The only place where test labels are read."""

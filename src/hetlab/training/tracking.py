@@ -11,6 +11,8 @@ from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
 
 from hetlab.data.cache import digest
 
+_NOT_IN_GROUP = ("seed", "runs", "workers", "logger", "report")
+
 
 class CsvTracker:
     """Writes each seed's curves to metrics.csv in its folder. Nothing leaves the machine."""
@@ -38,9 +40,7 @@ class WandbTracker(CsvTracker):
 
     @contextmanager
     def track(self, folder: Path, seed: int, config: dict[str, Any]) -> Iterator[list[Logger]]:
-        shared = {
-            key: value for key, value in config.items() if key not in ("seed", "runs", "logger")
-        }
+        shared = {key: value for key, value in config.items() if key not in _NOT_IN_GROUP}
         model, dataset = config["model"], config["dataset"]
         group = f"{model['name']}-{dataset['name']}-{digest(shared)[:8]}"
         tags = {
