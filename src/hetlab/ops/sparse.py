@@ -25,8 +25,9 @@ class SparsePattern:
         cls, rows: Tensor, columns: Tensor, shape: tuple[int, int]
     ) -> tuple[SparsePattern, Tensor]:
         """The pattern of unsorted entries, and the order in which it holds them."""
-        rows, order = rows.sort(stable=True)
-        return cls(rows, columns[order], shape), order
+        # A radix sort of 32-bit keys takes half the passes.
+        keys, order = (rows.int() if shape[0] < 2**31 else rows).sort(stable=True)
+        return cls(keys.to(rows.dtype), columns.index_select(0, order), shape), order
 
     @cached_property
     def row_sizes(self) -> Tensor:
