@@ -42,6 +42,11 @@ def test_header_is_found_without_knowing_its_names(tmp_path):
     assert read_columns(tmp_path / "t.csv") == CELLS
 
 
+def test_quoted_empty_cells_are_empty(tmp_path):
+    (tmp_path / "t.csv").write_text('a,b\n"1",""\n"",""\n')
+    assert read_columns(tmp_path / "t.csv") == {"a": ["1"], "b": [""]}
+
+
 def test_gzip(tmp_path):
     (tmp_path / "t.TSV.GZ").write_bytes(gzip.compress(SAVED_AS["tabs"].encode()))
     assert read_columns(tmp_path / "t.TSV.GZ") == CELLS

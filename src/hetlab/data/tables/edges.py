@@ -36,8 +36,7 @@ def edge_index(table: Table, edge: Edge, sender: Nodes, receiver: Nodes) -> torc
             )
     if not edge.file:
         (all_rows,), (rows,) = (each.fetch(each.row) for each in (sender.table, table))
-        found.insert(0, np.searchsorted(all_rows, rows))
-    pairs = np.stack(found, dtype=np.int64)
-    if pairs.min(initial=0) < 0:
-        pairs = pairs[:, (pairs >= 0).all(axis=0)]
-    return torch.from_numpy(np.ascontiguousarray(pairs))
+        found = np.vstack([np.searchsorted(all_rows, rows), found])
+    if found.min(initial=0) < 0:
+        found = found.compress((found >= 0).all(axis=0), axis=1)
+    return torch.from_numpy(found)

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import duckdb
@@ -51,6 +51,8 @@ class _Scan:
     """The row number that users know the first scanned row by."""
     number_columns: Collection[int] = ()
     separator: str = ""
+    tidy: bool = False
+    """Whether it is known that no cell needs trimming or Unicode normalisation."""
 
 
 def read_columns(path: Path, names: Collection[str] | None = None) -> dict[str, list[str]]:
@@ -76,7 +78,8 @@ def read_table(db: Database, source: Source, wanted: Collection[str] | None = No
             for i, name in enumerate(scan.header)
             if name and (wanted is None or spellings(name, source) & plain)
         }
-        cleaned = [f"nullif(trim(nfc_normalize({cell})), '')" for cell in scan.cells]
+        clean = "{}" if scan.tidy else "nullif(trim(nfc_normalize({})), '')"
+        cleaned = [clean.format(cell) for cell in scan.cells]
         selected = [f"{cleaned[i]} AS {column.sql}" for i, column in columns.items()]
         others = [cell for i, cell in enumerate(cleaned) if i not in columns]
         loaded = [column.sql for column in columns.values()]
@@ -139,7 +142,7 @@ def _readable(source: Source) -> Iterator[None]:
 
 def _open_text(db: Database, path: Path, source: Source, wanted: set[str]) -> _Scan:
     # DuckDB wants UTF-8 with one kind of line end, and takes a line of spaces for a short row.
-    copy = db.scratch / fresh_name()
+    copy, tidy = db.scratch / fresh_name(), True
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with (
         opener(path, "rt", encoding=source.encoding) as text,
@@ -147,12 +150,13 @@ def _open_text(db: Database, path: Path, source: Source, wanted: set[str]) -> _S
     ):
         while chunk := text.read(2**20) + text.readline(2**22):
             out.write(re.sub(r"\n +(?=\n|\Z)", "\n", chunk) if " " in chunk else chunk)
+            tidy = tidy and chunk.isascii() and " " not in chunk
             _limit(source, "or more bytes of text", out.tell(), MAX_FILE_BYTES)
     if not copy.stat().st_size:
         raise HetlabError(f"{source} is empty.")
     sniff = f"SELECT Delimiter, SkipRows, len(Columns) FROM sniff_csv(?, {_CSV})"
     (dialect,) = db.run(sniff, glob.escape(str(copy))).fetchall()
-    return _open_csv(db, copy, source, wanted, *dialect)
+    return replace(_open_csv(db, copy, source, wanted, *dialect), tidy=tidy)
 
 
 def _open_csv(

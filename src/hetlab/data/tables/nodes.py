@@ -135,7 +135,7 @@ def _refuse_totals_row(table: Table, names: Sequence[str]) -> None:
     table.refuse([key], totals, problem)
 
 
-def locate(table: Table, ends: Sequence[tuple[Nodes, Sequence[str]]]) -> list[np.ndarray]:
+def locate(table: Table, ends: Sequence[tuple[Nodes, Sequence[str]]]) -> np.ndarray:
     """For each end (a node type, and the columns with its ids), the node that every row names."""
     found, joins = [], []
     for end, (nodes, names) in enumerate(ends):
@@ -147,10 +147,15 @@ def locate(table: Table, ends: Sequence[tuple[Nodes, Sequence[str]]]) -> list[np
         f"SELECT {table.row}::INT, {', '.join(found)} FROM {table.sql} {' '.join(joins)}"
     )
     # A join returns rows in any order. Row numbers are distinct, so they sort in linear time.
-    place = np.full(rows.max(initial=0) + 1, -1, dtype=np.int32)
-    place[rows] = np.arange(len(rows), dtype=np.int32)
-    order = place[place >= 0]
-    return [index[order] for index in indices]
+    places = rows - np.intp(rows.min(initial=np.iinfo(rows.dtype).max))
+    if places.max(initial=-1) >= len(rows):
+        taken = np.zeros(places.max() + 1, dtype=bool)
+        taken[places] = True
+        places = taken.cumsum()[places] - 1
+    ordered = np.empty((len(ends), len(rows)), dtype=np.int64)
+    for end, index in zip(ordered, indices, strict=True):
+        end[places] = index
+    return ordered
 
 
 def report_unknown(
