@@ -153,8 +153,8 @@ def locate(table: Table, ends: Sequence[tuple[Nodes, Sequence[str]]]) -> np.ndar
         taken[places] = True
         places = taken.cumsum()[places] - 1
     ordered = np.empty((len(ends), len(rows)), dtype=np.int64)
-    for end, index in zip(ordered, indices, strict=True):
-        end[places] = index
+    for target, index in zip(ordered, indices, strict=True):
+        target[places] = index
     return ordered
 
 
