@@ -1,8 +1,8 @@
 _target_: hetlab.models.emrgnn.EMRGNN
 name: emrgnn
 layers: 8
-lambda1: 4 # smoothness, against staying near the node's own features
-lambda2: 4 # evenness of the relation coefficients; 1e9 holds them uniform
+lambda1: 9 # smoothness, against staying near the node's own features
+lambda2: 9 # evenness of the relation coefficients; 1e9 holds them uniform
 adjacency: walk # or symmetric (the paper's), row (its authors' code)
 scaling: chance # of each relation's roughness: or none (the paper's), edges (its authors' code)
 standardise: true # each node's transformed features, to mean 0 and variance 1

@@ -13,6 +13,8 @@ from torch_geometric.data import HeteroData
 from hetlab.data.layouts import Folder, set_split
 from hetlab.errors import HetlabError
 
+_MAX_CLASSES = 10_000
+
 Places = dict[int, tuple[str, int]]
 """From a node's id in the files to its type and its number within that type."""
 
@@ -23,6 +25,8 @@ def read_hgb(folder: Folder, skip_features: Collection[str] = ()) -> HeteroData:
     if (folder / "info.dat").exists():
         with _blaming(folder / "info.dat"):
             info = json.loads((folder / "info.dat").read_bytes())
+            if not isinstance(info, dict):
+                raise ValueError("it must hold a JSON object.")
     data = HeteroData()
     places = _read_nodes(data, folder / "node.dat", _names(info, "node.dat"), skip_features)
     _read_links(data, folder / "link.dat", info.get("link.dat", {}).get("link type", {}), places)
@@ -50,7 +54,9 @@ def _rows(file: Folder, fields: int) -> Iterator[tuple[str, list[str]]]:
         name = str(file)
         for number, line in enumerate(lines, 1):
             if line.strip():
-                place, row = f"{name}, line {number}", line.rstrip().split("\t")
+                # A spreadsheet puts quotes around a list of features or classes.
+                row = [field.strip('" ') for field in line.rstrip().split("\t")]
+                place = f"{name}, line {number}"
                 if len(row) < fields:
                     raise HetlabError(f"{place}: expected {fields} fields separated by tabs.")
                 yield place, row
@@ -60,7 +66,8 @@ def _read_nodes(
     data: HeteroData, file: Folder, names: dict[str, str], skip_features: Collection[str]
 ) -> Places:
     places: Places = {}
-    ids, features = defaultdict(list), defaultdict(list)
+    ids: dict[str, list[str]] = defaultdict(list)
+    features = defaultdict(list)
     for place, (node, _, number, *rest) in _rows(file, 3):
         name = names.get(number, number)
         with _blaming(place):
@@ -68,7 +75,7 @@ def _read_nodes(
                 raise ValueError(f"node {node} is listed twice.")
             places[int(node)] = name, len(ids[name])
         ids[name].append(node)
-        if rest and name not in skip_features:
+        if any(rest[:1]) and name not in skip_features:
             features[name].append(rest[0])
     for name, members in ids.items():
         data[name].num_nodes, data[name].ids = len(members), {"id": members}
@@ -113,17 +120,22 @@ def _read_labels(data: HeteroData, folder: Folder, names: dict[str, Any], places
     else:
         store.y = torch.full((store.num_nodes,), -1)
         store.y[list(labels)] = torch.tensor([classes[0] for classes in labels.values()])
-    set_split(data, [np.array(list(nodes)) for nodes in (known, [], held_out)])
+    set_split(data, [np.array(list(known)), np.array([]), np.array(list(held_out))])
 
 
 def _label_file(data: HeteroData, file: Folder, places: Places) -> tuple[dict[int, list[int]], str]:
     """Each node's classes, and the number of the node type. The first node sets the target."""
-    labels, type_number = {}, ""
+    labels: dict[int, list[int]] = {}
+    type_number = ""
     for place, row in _rows(file, 4):
         with _blaming(place):
             name, node = places[int(row[0])]
             data.target, type_number = getattr(data, "target", name), row[2]
             if name != data.target:
                 raise ValueError(f"labels must be of one node type, not {data.target} and {name}.")
-            labels[node] = [int(number) for number in row[3].split(",")]
+            classes = sorted({int(number) for number in row[3].split(",")})
+            if classes[0] < 0 or classes[-1] >= _MAX_CLASSES:
+                raise ValueError(f"classes are numbered 0 to {_MAX_CLASSES - 1}, not {row[3]}.")
+            if labels.setdefault(node, classes) != classes:
+                raise ValueError(f"node {row[0]} has other classes on an earlier line.")
     return labels, type_number

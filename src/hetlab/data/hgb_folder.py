@@ -28,8 +28,11 @@ class HgbFolder(GraphData):
             require((self.path / name).is_file(), "dataset.path", f"a folder with {name}", path)
 
     def inputs(self) -> Any:
+        return {file.name: file_digest(file) for file in self.source_files()}
+
+    def source_files(self) -> list[Path]:
         files = (self.path / name for name in _REQUIRED + _OPTIONAL)
-        return {file.name: file_digest(file) for file in files if file.is_file()}
+        return [file for file in files if file.is_file()]
 
     def read(self) -> HeteroData:
         from hetlab.data.hgb import read_hgb

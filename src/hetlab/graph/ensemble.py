@@ -24,7 +24,9 @@ class Ensemble:
 
     symmetric: D̃⁻½ (A + I) D̃⁻½ of the undirected relation, as in the paper.
     row: D⁻¹A, as in its authors' code. A node's row is zero in a relation that it lacks.
-    walk: D⁻¹A, with each node's coefficients rescaled to sum to 1 over the relations that it has.
+    walk: D⁻¹A, which a node with d neighbours in relation r weighs by μ_r √d, rescaled to sum to
+        1 over its relations. Without the √d, a lone neighbour makes a node so like itself that
+        even a random relation, if sparse, measures as smooth.
     """
 
     def __init__(self, graph: Graph, node_types: Sequence[int], adjacency: Adjacency) -> None:
@@ -44,7 +46,7 @@ class Ensemble:
             weights = ((degree[slot] + 1) * (degree[far] + 1)).rsqrt()
             self._laplacian_diagonal = degree / (degree + 1)
         else:
-            weights = degree[slot].reciprocal()
+            weights, self._evidence = degree[slot].reciprocal(), degree.sqrt()
         self.neighbours = SparseMatrix.from_entries(
             slot, edges.sender, weights, (len(slots), self.nodes)
         )
@@ -52,15 +54,16 @@ class Ensemble:
     def mix(self, z: Tensor, messages: Tensor, mu: Tensor) -> Tensor:
         """Σ_r μ_r Â_r Z, given `messages = neighbours @ z`."""
         slots, weights = self._slots_of_nodes, mu.index_select(0, self._relation)
-        if self.adjacency == "walk":
-            # A node whose relations all have a coefficient of 0 weighs them alike.
-            weights = weights.clamp(min=torch.finfo(mu.dtype).eps)
-            weights = weights / slots.row_sum(weights).index_select(0, slots.rows)
-        mixed = SparseMatrix(slots, weights) @ messages
+        if self.adjacency == "row":
+            return SparseMatrix(slots, weights) @ messages
         if self.adjacency == "symmetric":
             own = 1 - slots.row_sum(weights * self._laplacian_diagonal)
-            return mixed.addcmul(own[:, None], z)
-        return mixed
+            return (SparseMatrix(slots, weights) @ messages).addcmul(own[:, None], z)
+        # A node still hears its neighbours when all of its relations have a coefficient of 0.
+        weights = weights.clamp(min=1e-4 / self.relations) * self._evidence
+        weights /= slots.row_sum(weights).index_select(0, slots.rows)
+        mixed = SparseMatrix(slots, weights) @ messages
+        return mixed if self._isolated is None else mixed.addcmul(self._isolated, z)
 
     def roughness(self, z: Tensor, messages: Tensor, scaling: Scaling) -> Tensor:
         """s_r = tr(Zᵀ L_r Z), which for D⁻¹A is taken to be ½ Σ_uv Â_{r,uv} ‖z_u − z_v‖².
@@ -97,6 +100,12 @@ class Ensemble:
         ends = self._ends
         weighted = ends.values * values.index_select(0, ends.pattern.columns)
         return ends.pattern.row_sum(weighted.double()).view(2, -1)
+
+    @cached_property
+    def _isolated(self) -> Tensor | None:
+        """Nodes × 1: whether a walk stays where it is, for lack of neighbours. None if never."""
+        isolated = self._slots_of_nodes.row_sizes == 0
+        return isolated[:, None].to(self._evidence) if isolated.any() else None
 
     @cached_property
     def _mass(self) -> Tensor:

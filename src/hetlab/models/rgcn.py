@@ -97,7 +97,7 @@ class RGCN(RelationalNetwork):
         if one_hot and schema.featureless and not (degrees or embeddings):
             nodes = sum(schema.node_types[each].count for each in self.node_types)
             sizes = self.relations, nodes, self.hidden
-            first = (
+            first: nn.Module = (
                 OneHotBasisConvolution(*sizes, self.bases)
                 if self.bases and self.relations
                 else OneHotConvolution(*sizes)

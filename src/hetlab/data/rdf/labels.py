@@ -76,7 +76,10 @@ def _is_number(text: str) -> bool:
         return False
 
 
-def from_table(triples: Triples, spec: LabelTable, task: TaskName) -> Labelling:
+def from_table(
+    triples: Triples, spec: LabelTable, task: TaskName, training: bool = True
+) -> Labelling:
+    """Outside `training`, the split is not read, and the table may name nodes that have gone."""
     # The table's cells come in composed form, and an IRI need not.
     terms = {unicodedata.normalize("NFC", term): term for term in triples.terms}
 
@@ -90,14 +93,15 @@ def from_table(triples: Triples, spec: LabelTable, task: TaskName) -> Labelling:
             raise HetlabError(f"{spec.path.name} needs a header row, such as: iri,label")
         ids, label, split = _columns(table, spec)
         nodes = list(map(node_of, table.text(ids)))
-        missing = np.array([node is None for node in nodes])
+        missing = np.array([training and node is None for node in nodes])
         table.refuse([table[ids]], missing, f"is not a node of {triples.name}.")
         state = {"label": [label], "task": task, "separator": None, "case_sensitive": True}
         labels = read_labels(table, state, [], {})
         labelling = Labelling(labels.place, task)
         for node, values in zip(nodes, _cells(labels), strict=True):
-            labelling.add(str(node), values)
-        if split:
+            if node is not None:
+                labelling.add(node, values)
+        if split and training:
             labelling.parts = _parts(table, split, list(map(str, nodes)), labels.known)
     return labelling
 

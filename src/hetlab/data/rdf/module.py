@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import tarfile
 import zlib
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, Literal
 
 from hetlab.data.benchmarks import Benchmark
 from hetlab.data.cache import file_digest
 from hetlab.data.module import GraphData
+from hetlab.data.prepare import prepare
 from hetlab.errors import HetlabError, require
-from hetlab.graph import Split, TaskName
+from hetlab.graph import Graph, Schema, Split, TaskName
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -90,6 +92,25 @@ class Rdf(GraphData):
             facts=self.facts,
             predict_all=self.predict == "all",
         )
+
+    def read_like(self, trained: Schema) -> Graph:
+        """A later file need not have labels, nor the predicates that training removed."""
+        from hetlab.data.rdf.labels import Labelling, LabelTable, from_predicate, from_table
+        from hetlab.data.rdf.reader import rdf_graph
+
+        triples, labelling = _read_file(self.path), Labelling(self.path.name, self.task)
+        if self.labels and self.labels.is_file():
+            table = LabelTable(self.labels, *self.columns)
+            labelling = from_table(triples, table, self.task, training=False)
+        elif (predicate := self.label_predicate) and not self.labels:
+            with suppress(HetlabError):
+                predicate = triples.predicate(predicate, "dataset.label_predicate")
+            labelling = from_predicate(triples, predicate, self.task)
+        removed, encoding = trained.encoding["removed"], trained.encoding
+        return prepare(rdf_graph(triples, labelling, removed, facts=self.facts, encoding=encoding))
+
+    def source_files(self) -> list[Path]:
+        return [self.labels] if self.labels else []
 
 
 class RdfBenchmark(Benchmark):

@@ -9,7 +9,6 @@ import scipy.sparse as sp
 import torch
 from torch_geometric.data import HeteroData
 
-from hetlab.data.cache import digest
 from hetlab.data.layouts import set_split, sparse_tensor
 from hetlab.data.rdf.labels import Labelling
 from hetlab.data.rdf.triples import OWL, RDF, Triples, is_literal
@@ -48,6 +47,8 @@ def rdf_graph(
     With the `encoding` of a trained run, it has that run's relations, features and classes.
     """
     state = dict(encoding or {"reader": "rdf", "format": FORMAT, "removed": sorted(removed)})
+    if state["format"] > FORMAT:
+        raise HetlabError("This run was trained by a later version of hetlab. Upgrade hetlab.")
     state.setdefault("predicates", sorted(set(triples.predicates).difference(removed)))
     if unseen := sorted(set(triples.predicates).difference(state["predicates"], removed)):
         log.warning(f"{triples.name}: predicates that training did not see are ignored: {unseen}")
@@ -145,12 +146,10 @@ def _add_facts(store: Any, nodes: list[str], edges: dict[str, np.ndarray], state
 def _add_labels(data: HeteroData, nodes: list[str], labelling: Labelling, state: dict) -> None:
     labels = labelling.of(nodes)
     known = np.flatnonzero(labels.known)
-    labelled = digest([(nodes[node], labelling.parts.get(nodes[node])) for node in known])
     parts = np.zeros(len(nodes), np.int64)
-    # Among other labelled nodes, a split drawn anew would not be the one that was trained on.
-    if state.setdefault("labelled", labelled) == labelled:
-        parts[known] = _draw_parts([nodes[node] for node in known], known, labels, labelling)
+    # A trained run remembers its own split.
     if "classes" not in state:
+        parts[known] = _draw_parts([nodes[node] for node in known], known, labels, labelling)
         state["classes"] = labels.classes(np.flatnonzero(np.isin(parts, _PARTS[:2])))
     data.classes, data[NODE].y = state["classes"], labels.tensor(state["classes"])
     set_split(data, [np.flatnonzero(parts == part) for part in _PARTS])
