@@ -86,10 +86,11 @@ def test_a_failing_job_does_not_stop_the_sweep(hetlab_command, tmp_path):
         ("model=hetgtan,hetgat", "-m"),
     ],
 )
-def test_a_mistake_gets_a_short_message(hetlab_command, tmp_path, overrides, message):
+def test_a_mistake_gets_a_short_message(hetlab_command, tmp_path, capsys, overrides, message):
     with pytest.raises(SystemExit, match=message) as stop:
         hetlab_command("train", *overrides.split())
     assert len(str(stop.value)) < 400
+    assert capsys.readouterr().err == ""
     assert list(tmp_path.glob("outputs/*")) == []
 
 

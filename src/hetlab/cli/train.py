@@ -29,11 +29,11 @@ def _job(config: DictConfig) -> None:
     path = Path(job.runtime.output_dir)
     try:
         _train(resolve(config, job.overrides.task), path, sweep=job.mode == RunMode.MULTIRUN)
-    except HetlabError as error:
+    except (HetlabError, OSError) as error:
         with suppress(OSError):
             path.rmdir()  # Hydra made it, and it is still empty unless training began.
         if job.mode != RunMode.MULTIRUN:
-            raise
+            sys.exit(f"Error: {error}")  # Hydra would put a line of its own before an exception.
         print(f"Error in job {job.job.num}: {error}", file=sys.stderr)
         raise HetlabError("Not every job of the sweep finished; see above.") from error
 
