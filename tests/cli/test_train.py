@@ -67,7 +67,7 @@ def test_a_failing_job_does_not_stop_the_sweep(hetlab_command, tmp_path):
         ("dataset=DBLP", "Unknown dataset 'DBLP'.*dblp"),
         ("aggregator=max", "Choose from: mean, none, semantic, weighted"),
         ("depth=very", "shallow"),
-        ("depth=0", "layers must be greater than or equal to 1, not 0"),
+        ("depth=0", "layers must be greater than or equal to 1 or 'auto', not 0"),
         ("depth=3 model.layers=4", "disagree"),
         ("runs=many", "runs must be a valid integer, not 'many'"),
         ("seed=-1", "seed must be"),

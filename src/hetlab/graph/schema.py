@@ -70,6 +70,12 @@ class Schema:
             needed.insert(0, sorted(senders.union(needed[0]) if cumulative else senders))
         return needed
 
+    @property
+    def radius(self) -> int:
+        """How many steps a message takes to the target from the farthest type that can send one."""
+        heard = self.reach(len(self.node_types), cumulative=True)
+        return len({len(node_types) for node_types in heard}) - 1
+
     def relation_label(self, index: int) -> str:
         relation = self.relations[index]
         sender, receiver = self.node_types[relation.sender], self.node_types[relation.receiver]

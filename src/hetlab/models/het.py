@@ -3,7 +3,7 @@
 Wu and Wang, "Heterogeneous Graph Tree Networks" (2022).
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -29,7 +29,7 @@ class HetNetwork(NodeModel):
         self,
         schema: Schema,
         *,
-        layers: Count,
+        layers: Count | Literal["auto"],
         hidden: Count = 64,
         aggregator: AggregatorName = "semantic",
         semantic_hidden: Count = 128,
@@ -49,6 +49,7 @@ class HetNetwork(NodeModel):
             choices = f"semantic, mean or weighted {rule}"
             require(aggregator != "none", "aggregator", choices, aggregator)
 
+        layers = max(2, schema.radius) if layers == "auto" else layers
         reach = schema.reach(layers, cumulative=not self.tree)
         self.project = Projection(
             schema,
