@@ -1,6 +1,6 @@
 """Changed copies of a graph: a part of it, fewer edges, or features made typical."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import torch
@@ -59,8 +59,8 @@ def widened(graph: Graph, inside: Sequence[Tensor]) -> list[Tensor]:
     return grown
 
 
-def without_relation(graph: Graph, relation: int) -> Graph:
-    edges = (each[:, :0] if k == relation else each for k, each in enumerate(graph.edges))
+def without_relations(graph: Graph, relations: Collection[int]) -> Graph:
+    edges = (each[:, :0] if k in relations else each for k, each in enumerate(graph.edges))
     return replace(graph, edges=tuple(edges))
 
 

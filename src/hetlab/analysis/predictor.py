@@ -136,7 +136,8 @@ def conformed(graph: Graph, trained: Schema) -> Graph:
         ("the task", given.task, trained.task),
         ("the classes", given.classes, trained.classes),
     ]
-    for now, then in zip(node_types, trained.node_types, strict=True):
+    pairs = list(zip(node_types, trained.node_types, strict=True))
+    for now, then in pairs:
         facts.append((f"the number of features of {now.name!r}", now.width, then.width))
         if now.feature_columns and then.feature_columns:
             facts.append(
@@ -148,9 +149,10 @@ def conformed(graph: Graph, trained: Schema) -> Graph:
                 f"The data differ from those of training in {what}: "
                 f"{found!r:.200} against {expected!r:.200}."
             )
+    sized = (replace(then, count=now.count, context=now.context) for now, then in pairs)
     return replace(
         graph,
-        schema=replace(trained, node_types=node_types),
+        schema=replace(trained, node_types=tuple(sized)),
         features=tuple(graph.features[position] for position in types),
         ids=tuple(graph.ids[position] for position in types),
         edges=tuple(graph.edges[position] for position in relations),

@@ -6,17 +6,21 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
-from hetlab.analysis.edits import without_relation
+from hetlab.analysis.edits import without_relations
 from hetlab.analysis.predictor import Predictor
-from hetlab.graph import Split
+from hetlab.graph import Graph, Split
+from hetlab.graph.reverses import reverses
 
 
 @dataclass(frozen=True)
 class RelationEffect:
+    """A relation, together with its reverse if the graph has that."""
+
     relation: str
     edges: int
     weight: float | None
     """The learned weight, averaged over layers and seeds; None where the model has none."""
+    reverse_weight: float | None
     fall: float | None
     """How much worse the validation score is without these edges; None if not measured."""
 
@@ -30,6 +34,8 @@ class RelationImportance:
     """The largest fall first."""
     weights: dict[str, dict[str, float]]
     """By layer or other stage, then by relation or meta-path; the mean over seeds."""
+    path_weights: dict[str, float]
+    """Those of `weights` that belong to no single relation, as a meta-path's does."""
 
 
 def relation_importance(predictor: Predictor, seconds: float = math.inf) -> RelationImportance:
@@ -42,21 +48,45 @@ def relation_importance(predictor: Predictor, seconds: float = math.inf) -> Rela
         pairs = zip(variant.estimates(), nodes, strict=True)
         return fmean(task.scores(x[own], graph.labels[own])[task.monitor] for x, own in pairs)
 
-    def priority(k: int) -> tuple[bool, int]:
-        return schema.relations[k].receiver != schema.target, -graph.edges[k].shape[1]
+    def priority(pair: tuple[int, ...]) -> tuple[bool, int]:
+        receivers = {schema.relations[k].receiver for k in pair}
+        return schema.target not in receivers, -graph.edges[pair[0]].shape[1]
+
+    def weight(k: int) -> float | None:
+        label = schema.relation_label(k)
+        learned = [stage[label] for stage in weights.values() if label in stage]
+        return fmean(learned) if learned else None
 
     whole = score(predictor) if all(map(len, nodes)) else None
     weights, effects = _mean_weights(predictor), []
-    for k in sorted(range(len(schema.relations)), key=priority):
-        label, fall = schema.relation_label(k), None
+    for pair in sorted(_with_reverses(graph), key=priority):
+        fall = None
         if whole is not None and time.monotonic() < deadline:
-            without = score(predictor.edited(partial(without_relation, relation=k)))
+            without = score(predictor.edited(partial(without_relations, relations=pair)))
             fall = whole - without if task.higher_is_better else without - whole
-        learned = [stage[label] for stage in weights.values() if label in stage]
-        weight = fmean(learned) if learned else None
-        effects.append(RelationEffect(label, graph.edges[k].shape[1], weight, fall))
+        k, *reverse = pair
+        label, edges = schema.relation_label(k), graph.edges[k].shape[1]
+        backward = weight(reverse[0]) if reverse else None
+        effects.append(RelationEffect(label, edges, weight(k), backward, fall))
     effects.sort(key=lambda each: (each.fall is None, -(each.fall or 0), -(each.weight or 0)))
-    return RelationImportance(task.monitor, whole, effects, weights)
+    labels = set(map(schema.relation_label, range(len(schema.relations))))
+    paths = {
+        f"{stage}: {name}": value
+        for stage, named in weights.items()
+        for name, value in named.items()
+        if name not in labels
+    }
+    return RelationImportance(task.monitor, whole, effects, weights, paths)
+
+
+def _with_reverses(graph: Graph) -> list[tuple[int, ...]]:
+    """One direction alone would seem to matter just because the states of the other pass by it."""
+    keys = [(each.sender, each.name, each.receiver) for each in graph.schema.relations]
+    partners = reverses(dict(zip(keys, graph.edges, strict=True)))
+    position = {key: k for k, key in enumerate(keys)}
+    return sorted(
+        {tuple(sorted({position[key], position[partners.get(key, key)]})) for key in keys}
+    )
 
 
 def _mean_weights(predictor: Predictor) -> dict[str, dict[str, float]]:

@@ -1,7 +1,6 @@
 """report.html: one file, with no script and nothing to fetch."""
 
 import logging
-from collections import Counter
 from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any
@@ -62,7 +61,7 @@ def write_report(saved: SavedRun, predictor: Predictor, path: Path, quick: bool 
         "seeds": saved.seed_numbers,
         "finished": saved.result is not None,
         "schema": graph.schema,
-        "split_sizes": Counter(Split(k).name.lower() for k in predictor.visible[0].split.tolist()),
+        "split_sizes": {each.name.lower(): len(predictor.visible[0].nodes(each)) for each in Split},
         "unlabelled": int((~graph.labelled()).sum()) - graph.context,
         "part": "test" if part == Split.TEST else "validation",
         "monitor": predictor.task.monitor,

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -34,9 +33,8 @@ class SavedRun:
         if not self.folder.config.is_file():
             raise HetlabError(_not_a_run(path))
         self.config = _read(self.folder.config, yaml.safe_load, "dataset")
-        self.result: dict[str, Any] | None = None
-        if self.folder.result.exists():
-            self.result = _read(self.folder.result, json.loads, "runs")
+        self.result = self.read_result()
+        if self.result:
             self.seed_numbers = [run["seed"] for run in self.result["runs"]]
         else:
             self.seed_numbers = self.folder.seeds_with_checkpoints()
@@ -46,14 +44,15 @@ class SavedRun:
             if only_seed not in self.seed_numbers:
                 raise unknown("seed", only_seed, map(str, self.seed_numbers))
             self.seed_numbers = [only_seed]
+        self.seeds = [self._read_seed(seed) for seed in self.seed_numbers]
 
-    @cached_property
-    def seeds(self) -> list[SavedSeed]:
-        checkpoints = (Checkpoint.load(self.folder.checkpoint(seed)) for seed in self.seed_numbers)
-        return [
-            SavedSeed(seed, kept.epoch, kept.model(), Roster.load(self.folder.roster(seed)))
-            for seed, kept in zip(self.seed_numbers, checkpoints, strict=True)
-        ]
+    def read_result(self) -> dict[str, Any] | None:
+        path = self.folder.result
+        return _read(path, json.loads, "runs") if path.exists() else None
+
+    def _read_seed(self, seed: int) -> SavedSeed:
+        kept = Checkpoint.load(self.folder.checkpoint(seed))
+        return SavedSeed(seed, kept.epoch, kept.model(), Roster.load(self.folder.roster(seed)))
 
     def mean_scores(self, part: str) -> dict[str, float]:
         """On "val" or "test", over the seeds. Empty if none finished."""

@@ -6,12 +6,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import yaml
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from hetlab.analysis.report import report_after_training
 from hetlab.api.trained import TrainedRun
 from hetlab.config.build import build_run, instantiate
 from hetlab.config.compose import CONF, compose
+from hetlab.data.cache import load_graph
 from hetlab.errors import HetlabError, unknown
 from hetlab.training.folder import RunFolder
 
@@ -36,17 +38,22 @@ def fit(
         raise HetlabError("Give the data as the first argument; `dataset` is a dict of settings.")
     # The source goes in after composing, since neither an object nor every path is an override.
     chosen = [f"dataset={name}", f"model={model}", *(f"dataset.{key}=given" for key in source)]
-    config = compose([*chosen, *_overrides(settings, top_level=compose([]))])
+    config = compose([*chosen, *_overrides(settings, _command_keys())])
     given = instantiate("dataset", config["dataset"] | source)
     config["dataset"] |= {key: _for_the_record(value) for key, value in source.items()}
     run = build_run(config, given)
 
-    scratch = TemporaryDirectory(prefix="hetlab-") if out is None else None
-    folder = RunFolder(Path(scratch.name if scratch else out).expanduser().absolute())  # type: ignore[arg-type]
+    scratch = None
+    if out is None:
+        scratch = TemporaryDirectory(prefix="hetlab-")
+        out = scratch.name
+    folder = RunFolder(Path(out).expanduser().absolute())
     run.train(folder)
     if not scratch:
         report_after_training(folder, given.graph, config["report"])
-    return TrainedRun(folder.path, graph=given.graph, scratch=scratch)
+    # A graph in memory shares its tensors with the caller, who may go on to change them.
+    graph = load_graph(folder.graph) if given.in_memory else given.graph
+    return TrainedRun(folder.path, graph=graph, scratch=scratch)
 
 
 def _data_set(data: Any) -> tuple[str, dict[str, Any]]:
@@ -66,10 +73,15 @@ def _for_the_record(source: Any) -> str:
     return source if isinstance(source, str) else f"{type(source).__name__} in memory"
 
 
-def _overrides(settings: Mapping[str, Any], top_level: Mapping[str, Any]) -> Iterator[str]:
+def _command_keys() -> set[str]:
+    groups = {path.name for path in CONF.iterdir() if path.is_dir()}
+    return groups | set(yaml.safe_load((CONF / "train.yaml").read_text("utf-8")))
+
+
+def _overrides(settings: Mapping[str, Any], top_level: set[str]) -> Iterator[str]:
     for key, value in settings.items():
         key = _ALIASES.get(key, key)
-        if key.partition(".")[0] not in (*top_level, "depth", "aggregator"):
+        if key.partition(".")[0] not in top_level:
             key = f"model.{key}"
         if key in top_level and isinstance(value, Mapping):
             section = dict(value)

@@ -31,7 +31,7 @@ from hetlab.training.folder import RunFolder
 
 def load(path: str | PathLike[str], seed: int | None = None) -> TrainedRun:
     """Open the folder of a run. With `seed`, use that seed's model alone."""
-    return TrainedRun(Path(path).expanduser(), seed)
+    return TrainedRun(Path(path).expanduser().absolute(), seed)
 
 
 class TrainedRun:
@@ -118,6 +118,8 @@ class TrainedRun:
     def save(self, path: str | PathLike[str]) -> Path:
         """Copy the run into a folder. A run that is already there moves into earlier_N."""
         folder = RunFolder(Path(path).expanduser().absolute())
+        if self._saved.read_result() != self.result:
+            raise HetlabError(f"Another run has taken this one's place in {self.path}.")
         if folder.path.resolve() == self.path.resolve():
             return folder.path
         folder.path.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from hetlab.cli.predict import run_parser
 from hetlab.errors import HetlabError
 
 if TYPE_CHECKING:
-    from hetlab.analysis.explain import Explanation
+    from hetlab.analysis.explain import Column, Explanation, Neighbour
     from hetlab.analysis.relations import RelationImportance
 
 
@@ -57,20 +57,14 @@ def _show_relations(importance: RelationImportance) -> None:
         (
             each.relation,
             f"{each.edges:,}",
-            "" if each.weight is None else f"{each.weight:.3f}",
+            *("" if x is None else f"{x:.3f}" for x in (each.weight, each.reverse_weight)),
             "" if each.fall is None else format_score(name, each.fall),
         )
         for each in importance.relations
     ]
-    show_table(("relation", "edges", "learned weight", "loss without it"), rows)
-    relations = {each.relation for each in importance.relations}
-    others = [
-        (f"{stage}: {label}", f"{weight:.3f}")
-        for stage, weights in importance.weights.items()
-        for label, weight in weights.items()
-        if label not in relations
-    ]
-    show_table(("path", "learned weight"), others)
+    show_table(("relation", "edges", "weight", "reverse\nweight", "fall\nwithout"), rows)
+    paths = [(path, f"{weight:.3f}") for path, weight in importance.path_weights.items()]
+    show_table(("path", "weight"), paths)
 
 
 def _show_node(node: Explanation) -> None:
@@ -96,6 +90,7 @@ def _show_node(node: Explanation) -> None:
         f"its own {each.name}" if each.own else f"{each.node_type}: {each.name}"
         for each in node.columns
     ]
+    causes: Sequence[Neighbour | Column]
     for kind, names, causes, count in (
         ("neighbour", neighbours, node.neighbours, node.neighbour_count),
         ("column", columns, node.columns, node.column_count),

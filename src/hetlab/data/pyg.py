@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import inspect
 import pkgutil
 from dataclasses import replace
@@ -20,6 +19,7 @@ from hetlab.data.prepare import prepare
 from hetlab.data.splits import stratified_graph_split, with_validation
 from hetlab.errors import HetlabError, require, unknown
 from hetlab.graph import Graph, Schema, Split, TaskName
+from hetlab.graph.reverses import reverse_of, reverses
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -77,7 +77,7 @@ class PygData(GraphData):
         data, names = self._given(), [node_type.name for node_type in trained.node_types]
         wanted = {(names[k.sender], k.name, names[k.receiver]) for k in trained.relations}
         for relation in data.edge_types:
-            if _reverse_of(relation) in wanted:
+            if reverse_of(relation) in wanted:
                 _add_reverse(data, relation)
         data.target, data.task = names[trained.target], trained.task
         data.classes = getattr(data, "classes", trained.classes)
@@ -176,35 +176,19 @@ def _text_ids(name: str, ids: Any, count: int) -> dict[str, list[str]]:
 
 
 def _one_way_relations(data: HeteroData) -> list[tuple[str, str, str]]:
-    """The relations whose edges no relation holds the other way round."""
-
-    def signature(sender: str, receiver: str, edges: Tensor) -> tuple[str, str, bytes]:
-        pairs = (edges[0].long() << 32 | edges[1].long()).unique().cpu().numpy()
-        return sender, receiver, hashlib.sha256(pairs).digest()
-
     # `prepare` has the messages for malformed edges.
     indices = {
         relation: edges
         for relation, store in data.edge_items()
         if isinstance(edges := store.get("edge_index"), Tensor) and edges.shape[:-1] == (2,)
     }
-    present = {signature(s, r, edges) for (s, _, r), edges in indices.items()}
-    return [
-        (s, name, r)
-        for (s, name, r), edges in indices.items()
-        if signature(r, s, edges.flip(0)) not in present
-        and (r, name.removeprefix("rev_"), s) not in indices.keys() - {(s, name, r)}
-    ]
-
-
-def _reverse_of(relation: tuple[str, str, str]) -> tuple[str, str, str]:
-    sender, name, receiver = relation
-    return receiver, f"rev_{name}", sender
+    two_way = reverses(indices)
+    return [relation for relation in indices if relation not in two_way]
 
 
 def _add_reverse(data: HeteroData, relation: tuple[str, str, str]) -> None:
-    if _reverse_of(relation) not in data.edge_types:
-        data[_reverse_of(relation)].edge_index = data[relation].edge_index.flip(0)
+    if reverse_of(relation) not in data.edge_types:
+        data[reverse_of(relation)].edge_index = data[relation].edge_index.flip(0)
 
 
 def _dataset_class(name: str) -> type:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from hetlab.errors import HetlabError
@@ -54,7 +54,7 @@ class Roster:
         for name in ("keys", "feature_means"):
             tensors |= {f"{name}.{index}": each for index, each in getattr(self, name).items()}
         with atomic_path(path) as scratch:
-            save_file({name: each.contiguous() for name, each in tensors.items()}, scratch)
+            scratch.write_bytes(save({name: each.contiguous() for name, each in tensors.items()}))
 
     @classmethod
     def load(cls, path: Path) -> "Roster":
@@ -88,7 +88,7 @@ def _digest(content: bytes) -> int:
 
 def _structure_digest(graph: Graph) -> int:
     counts = [node_type.count for node_type in graph.schema.node_types]
-    edges = [hashlib.sha256(each.contiguous().numpy().ravel()).hexdigest() for each in graph.edges]
+    edges = [hashlib.sha256(each.numpy().ravel().data).hexdigest() for each in graph.edges]
     return _digest(repr([counts, edges]).encode())
 
 

@@ -1,0 +1,105 @@
+import pytest
+import torch
+from torch_geometric.data import Data
+from torch_geometric.datasets import KarateClub
+from torch_geometric.transforms import ToUndirected
+
+from hetlab import HetlabError
+from hetlab.data.pyg import PygData
+from hetlab.graph import Split
+from tests.support.graphs import make_data
+from tests.support.planted import read_csv
+
+NODES = torch.arange(100)
+RING = torch.stack([NODES, NODES.roll(1)])
+
+
+def ring(**attributes):
+    return Data(torch.ones(100, 2), RING, **{"y": (NODES < 20).long()} | attributes)
+
+
+def sizes(graph):
+    return [len(graph.nodes(part)) for part in (Split.TRAIN, Split.VAL, Split.TEST)]
+
+
+def relations(graph):
+    return [relation.name for relation in graph.schema.relations]
+
+
+def test_a_graph_without_masks_gets_one_stratified_split_and_is_left_unchanged():
+    data = ring()
+    graph = PygData(data).graph
+    assert sizes(graph) == [60, 20, 20]
+    assert graph.split[:20].bincount().tolist() == [0, 12, 4, 4]
+    assert graph.split.equal(PygData(data).graph.split)
+    assert sorted(data.keys()) == ["edge_index", "x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("masks", "expected"),
+    [
+        ({"train_mask": NODES < 50, "test_mask": NODES >= 70}, [40, 10, 30]),
+        ({"train_mask": NODES < 50}, [40, 10, 0]),
+        ({"test_mask": NODES >= 80}, [60, 20, 20]),
+        ({"val_mask": NODES % 10 == 0, "test_mask": NODES % 10 == 1}, [80, 10, 10]),
+    ],
+)
+def test_missing_masks_are_drawn_and_given_ones_kept(masks, expected):
+    graph = PygData(ring(**masks)).graph
+    assert sizes(graph) == expected
+    assert (graph.split == Split.TEST).equal(masks.get("test_mask", NODES < 0))
+
+
+def test_masks_with_several_folds():
+    folds = torch.stack([NODES % 4, (NODES + 1) % 4], 1)
+    data = ring(train_mask=folds < 2, val_mask=folds == 2, test_mask=folds == 3)
+    assert PygData(data, fold=1).graph.nodes(Split.TEST).equal(NODES[2::4])
+    with pytest.raises(HetlabError, match=r"dataset\.fold must be below 2"):
+        PygData(data, fold=2).build()
+
+
+def test_the_layout_of_knowledge_graphs():
+    labels = {"train_idx": NODES[:10], "train_y": NODES[:10] % 2}
+    labels |= {"test_idx": NODES[-4:], "test_y": torch.ones(4, dtype=torch.long)}
+    edges, kinds = torch.cat([RING, RING.flip(0)], 1), torch.arange(200) // 100
+    graph = PygData(Data(edge_index=edges, edge_type=kinds, num_nodes=100, **labels)).graph
+    assert (relations(graph), sizes(graph)) == (["0", "1"], [8, 2, 4])
+    assert graph.labels.tolist() == [0, 1] * 5 + [-1] * 86 + [1] * 4
+
+
+def test_only_missing_reverses_are_added():
+    assert relations(PygData(ring()).graph) == ["to", "rev_to"]
+    assert relations(PygData(ring(), reverse=False).graph) == ["to"]
+    assert relations(PygData(KarateClub()).graph) == ["to"]
+    data = make_data({"a": (9, 3), "b": (6, 2)}, {("b", "r", "a"): 12})
+    graph = PygData(data).graph
+    assert graph.edges[1].equal(graph.edges[0].flip(0))
+    assert relations(PygData(ToUndirected()(data)).graph) == relations(graph) == ["r", "rev_r"]
+    data["a", "back", "b"].edge_index = data["b", "r", "a"].edge_index.flip(0, 1)
+    assert relations(PygData(data).graph) == ["r", "back"]
+
+
+def test_a_data_set_by_name_trains_and_predicts_the_same_again(hetlab_command, tmp_path):
+    source = "dataset.source=FakeHeteroDataset", "dataset.arguments={avg_num_nodes:40,avg_degree:2}"
+    short = "trainer.max_epochs=2", "report=false", "hydra.run.dir=run"
+    hetlab_command("train", "dataset=pyg", *source, *short)
+    hetlab_command("predict", "run")
+    assert read_csv(tmp_path / "predictions.csv") == read_csv(tmp_path / "run/predictions.csv")
+
+
+@pytest.mark.parametrize(
+    ("source", "settings", "message"),
+    [
+        ("KarateKlub", {}, "Did you mean 'KarateClub'"),
+        ("pathlib.Path", {}, "subclass of PyG's Dataset"),
+        ("Planetoid", {}, "do not suit Planetoid: missing a required argument: 'name'"),
+        (ring(ids=[1] * 100), {}, "must hold 100 different ids"),
+        (ring(feature_columns=["one"]), {}, "`feature_columns` of 'node' must be 2, not 1"),
+        (ring(y=NODES * 0), {}, "at least two classes"),
+        (ring(y=None), {}, "must have labels in `y`"),
+        (ring(), {"target": "nod"}, "Did you mean 'node'"),
+    ],
+)
+def test_mistakes_name_their_cause(source, settings, message):
+    with pytest.raises(HetlabError, match=message):
+        PygData(source, **settings).build()
