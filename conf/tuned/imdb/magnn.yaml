@@ -1,8 +1,9 @@
 # @package _global_
 # Appendix C of the tree-network paper.
-patience: 10
+# Patience and epochs are three times its own, since an epoch here is always one step.
+patience: 30
 trainer:
-  max_epochs: 100
+  max_epochs: 300
 model:
   metapaths:
     - [movie, director, movie]

@@ -71,9 +71,15 @@ class Rotations(nn.Module):
 
     def __init__(self, paths: list[MetaPath], width: int) -> None:
         super().__init__()
-        self.steps: list[Step] = sorted({step for path in paths for step in path.steps})
-        angles = torch.empty(len(self.steps), width // 2).uniform_(-torch.pi, torch.pi)
-        self.angles = nn.Parameter(angles) if self.steps else None
+        ends = {step: path.types[i : i + 2] for path in paths for i, step in enumerate(path.steps)}
+        self.steps: list[Step] = list(ends)
+        self.angles = None
+        if ends:
+            # A step and its reverse start as inverses, so both ends of a closed path line up.
+            phases = torch.rand(max(map(max, ends.values())) + 1, width // 2) * torch.pi
+            self.angles = nn.Parameter(
+                torch.stack([phases[a] - phases[b] for a, b in ends.values()])
+            )
 
     def forward(self, path: MetaPath, h: Mapping[int, Tensor]) -> Tensor:
         """The turned states of the nodes at each position, one on top of the other."""

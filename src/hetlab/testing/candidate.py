@@ -53,7 +53,8 @@ class Candidate:
         return cls(config, demo_score)
 
     def run(self, data: GraphData, epochs: int, seed: int = 0) -> Run:
-        settings = _defaults() | {"model": self.config, "seed": seed, "patience": epochs}
+        settings: dict[str, Any] = _defaults() | {"model": self.config, "seed": seed}
+        settings["patience"] = epochs
         settings["trainer"] = settings["trainer"] | {"max_epochs": epochs}
         return build_run(settings, data)
 

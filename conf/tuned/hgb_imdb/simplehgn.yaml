@@ -1,0 +1,15 @@
+# @package _global_
+# After the authors' settings for HGB, with fewer hidden units than their 512.
+patience: 30
+trainer:
+  max_epochs: 300
+model:
+  layers: 5
+  slope: 0.1
+  weight_decay: 0.0002
+  hidden: 64
+  heads: 8
+  dropout: 0.5
+  attention_dropout: 0.5
+  embeddings: true
+  lr: 0.005
