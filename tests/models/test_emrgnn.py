@@ -13,6 +13,7 @@ from hetlab.config.build import build_run
 from hetlab.config.compose import compose
 from hetlab.data.prepare import prepare
 from hetlab.data.synthetic import Synthetic
+from hetlab.graph import Split
 from hetlab.graph.ensemble import Ensemble
 from hetlab.layers.ensemble import EnsembleLayer, mirror_descent
 from hetlab.models.emrgnn import EMRGNN
@@ -144,6 +145,13 @@ def test_an_empty_relation_never_gets_more_weight_than_another(adjacency, scalin
     assert model(graph).isfinite().all()
     for weights in model.relation_weights().values():
         assert weights["b -[empty]-> a"] == min(weights.values())
+
+
+def test_fitting_skips_rows_without_changing_those_that_it_reads():
+    graph = prepare(make_data({"a": (60, 3)}, {("a", "r", "a"): 90}))
+    graph.split[:54] = Split.NONE
+    model, read = EMRGNN(graph.schema, layers=2, lambda1=1, lambda2=1), [54, 55, 57, 58]
+    torch.testing.assert_close(model.fitting_pass(graph)[read], model(graph)[read])
 
 
 def communities():

@@ -33,6 +33,11 @@ class Messages:
     receivers: int
 
 
+def fitting_nodes(graph: Graph) -> Tensor:
+    """The target nodes whose outputs are read while a model is fitted."""
+    return ((graph.split == Split.TRAIN) | (graph.split == Split.VAL)).nonzero().squeeze(1)
+
+
 def receptive_field(
     graph: Graph, node_types: Sequence[int], layers: int, fitting: bool
 ) -> tuple[list[Messages], Tensor]:
@@ -41,9 +46,11 @@ def receptive_field(
     Those are all target nodes or, when `fitting`, the training and validation nodes.
     """
     edges = TypedEdges.among(graph, node_types)
-    wanted = (graph.split == Split.TRAIN) | (graph.split == Split.VAL) | (not fitting)
+    wanted = (
+        fitting_nodes(graph) if fitting else torch.arange(len(graph.split), device=graph.device)
+    )
     needed = torch.zeros(edges.nodes, dtype=torch.bool, device=graph.device)
-    needed[edges.target] = wanted
+    needed[edges.target.start + wanted] = True
     field: list[Messages] = []
     for layer in reversed(range(layers)):
         read = needed.index_fill(0, edges.sender[needed[edges.receiver]], True)
@@ -53,7 +60,7 @@ def receptive_field(
         repeats = field and field[0].senders == field[0].receivers == read.sum()
         field.insert(0, field[0] if repeats else _messages(edges, read, needed, graph.dtype))
         needed = read
-    return field, wanted.nonzero().squeeze(1)
+    return field, wanted
 
 
 def _messages(edges: TypedEdges, read: Tensor, written: Tensor, dtype: torch.dtype) -> Messages:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from hetlab.graph import Graph, Relation, Schema
 from hetlab.graph.ensemble import Adjacency, Ensemble, Scaling
+from hetlab.graph.routes import fitting_nodes
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.ensemble import EnsembleLayer
 from hetlab.layers.projection import TypeInput
@@ -45,19 +46,22 @@ class EMRGNN(NodeModel):
         self.adjacency, self.standardise = adjacency, standardise
         self.node_types = _within_reach(schema, layers, undirected=adjacency == "symmetric")
         self.relations = schema.relations_among(self.node_types)
+        embeddings = schema.featureless if embeddings == "auto" else embeddings
+        # A hidden layer adds nothing to vectors that are all free, and costs much memory.
+        inner = None if embeddings and schema.featureless else hidden
         self.inputs = nn.ModuleList(
             TypeInput(
                 schema,
                 node_type,
-                hidden or width,
+                inner or width,
                 feature_dropout=feature_dropout,
                 degrees=degrees,
-                embeddings=schema.featureless if embeddings == "auto" else embeddings,
+                embeddings=embeddings,
             )
             for node_type in self.node_types
         )
         self.transform = nn.Sequential(
-            *([nn.ReLU(), Dropout(dropout), Linear(hidden, width)] if hidden else [])
+            *([nn.ReLU(), Dropout(dropout), Linear(inner, width)] if inner else [])
         )
         self.layers: Any = nn.ModuleList(
             EnsembleLayer(len(self.relations), lambda1, lambda2, scaling)
@@ -69,12 +73,24 @@ class EMRGNN(NodeModel):
         self.same_in_training = not (feature_dropout or dropout)
 
     def embed(self, graph: Graph) -> Tensor:
+        return self.head(self._propagate(graph))
+
+    def fitting_pass(self, graph: Graph) -> Tensor:
+        nodes = graph.derived(fitting_nodes)
+        # Picking rows pays where few nodes have labels, as in a knowledge graph.
+        if 10 * len(nodes) > len(graph.split):
+            return self(graph)
+        logits = self.classify(self.head(self._propagate(graph).index_select(0, nodes)))
+        return logits.new_zeros(len(graph.split), self.task.outputs).index_copy(0, nodes, logits)
+
+    def _propagate(self, graph: Graph) -> Tensor:
+        """Z, for the target type."""
         ensemble = graph.derived(Ensemble, self.node_types, self.adjacency)
         h = torch.cat([self.transform(each(graph)) for each in self.inputs])
         z = h = F.layer_norm(h, h.shape[1:]) if self.standardise else h
         for layer in self.layers:
             z = layer(z, h, ensemble)
-        return self.head(z[ensemble.target])
+        return z[ensemble.target]
 
     def relation_weights(self) -> dict[str, dict[str, float]]:
         labels = [self.schema.relation_label(k) for k in self.relations]
