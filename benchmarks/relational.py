@@ -96,7 +96,7 @@ def memory(arguments):
         write_graph_like_bgs(Path(folder))
         command = [sys.executable, "-m", "hetlab", "train", "model=emrgnn", "depth=16"]
         command += ["dataset=rdf", "dataset.path=graph.nt", "dataset.labels=labels.csv"]
-        command += ["dataset.facts=false", "trainer=cpu", "trainer.max_epochs=3"]
+        command += ["dataset.facts=false", "trainer=cpu", "trainer.max_epochs=8"]
         environment = os.environ | {"HETLAB_CACHE": folder}
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=folder, env=environment)
         _, status, usage = os.wait4(process.pid, 0)

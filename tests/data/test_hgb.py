@@ -41,6 +41,11 @@ def test_lists_that_a_spreadsheet_has_quoted(tmp_path):
     assert (graph.schema.task, graph.labels[29].tolist()) == ("multilabel", [1, 1])
 
 
+def test_ids_written_as_floats(tmp_path):
+    graph = read(tmp_path, {"link.dat": "30.0\t2E+01\t0.0\t1.0\n"})
+    assert graph.edges[0].tolist() == [[0], [20]]
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
@@ -49,6 +54,8 @@ def test_lists_that_a_spreadsheet_has_quoted(tmp_path):
         ("label.dat", "0 name 0 1\n", "line 1: expected 4 fields separated by tabs"),
         ("label.dat", "0\tname\t0\t-1\n", "line 1: classes are numbered 0 to"),
         ("label.dat", "0\ta\t0\t0\n0\ta\t0\t1\n", "line 2: node 0 has other classes"),
+        ("link.dat", "30\t1.5\t0\t1\n", "line 1: expected a whole number, not '1.5'"),
+        ("link.dat", "\n", "link.dat holds no links"),
         ("info.dat", "[]", "info.dat: it must hold a JSON object"),
     ],
 )

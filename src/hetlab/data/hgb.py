@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,17 @@ def _blaming(place: object) -> Iterator[None]:
         raise HetlabError(f"{place}: {error}") from error
 
 
+def _whole(text: str) -> int:
+    """An id, also as a data frame of floats writes it."""
+    try:
+        return int(text)
+    except ValueError:
+        with suppress(ValueError):
+            if float(text).is_integer():
+                return int(float(text))
+    raise ValueError(f"expected a whole number, not {text!r}.")
+
+
 def _rows(file: Folder, fields: int) -> Iterator[tuple[str, list[str]]]:
     """Each line's place, for messages, and its fields."""
     with _blaming(file), file.open(encoding="utf-8-sig") as lines:
@@ -69,12 +80,12 @@ def _read_nodes(
     ids: dict[str, list[str]] = defaultdict(list)
     features = defaultdict(list)
     for place, (node, _, number, *rest) in _rows(file, 3):
-        name = names.get(number, number)
+        name = names.get(number.removesuffix(".0"), number.removesuffix(".0"))
         with _blaming(place):
-            if int(node) in places:
+            if _whole(node) in places:
                 raise ValueError(f"node {node} is listed twice.")
-            places[int(node)] = name, len(ids[name])
-        ids[name].append(node)
+            places[_whole(node)] = name, len(ids[name])
+        ids[name].append(str(_whole(node)))
         if any(rest[:1]) and name not in skip_features:
             features[name].append(rest[0])
     for name, members in ids.items():
@@ -91,8 +102,10 @@ def _read_links(data: HeteroData, file: Folder, kinds: dict[str, Any], places: P
     edges = defaultdict(list)
     for place, (start, end, kind, *_) in _rows(file, 3):
         with _blaming(place):
-            (sender, source), (receiver, destination) = places[int(start)], places[int(end)]
-            edges[int(kind), sender, receiver].append((source, destination))
+            (sender, source), (receiver, destination) = places[_whole(start)], places[_whole(end)]
+            edges[_whole(kind), sender, receiver].append((source, destination))
+    if not edges:
+        raise HetlabError(f"{file} holds no links.")
     for (number, sender, receiver), pairs in sorted(edges.items()):
         name = kinds.get(str(number), {}).get("meaning", str(number))
         if (sender, name, receiver) in data.edge_types:
@@ -129,11 +142,11 @@ def _label_file(data: HeteroData, file: Folder, places: Places) -> tuple[dict[in
     type_number = ""
     for place, row in _rows(file, 4):
         with _blaming(place):
-            name, node = places[int(row[0])]
-            data.target, type_number = getattr(data, "target", name), row[2]
+            name, node = places[_whole(row[0])]
+            data.target, type_number = getattr(data, "target", name), row[2].removesuffix(".0")
             if name != data.target:
                 raise ValueError(f"labels must be of one node type, not {data.target} and {name}.")
-            classes = sorted({int(number) for number in row[3].split(",")})
+            classes = sorted({_whole(number) for number in row[3].split(",")})
             if classes[0] < 0 or classes[-1] >= _MAX_CLASSES:
                 raise ValueError(f"classes are numbered 0 to {_MAX_CLASSES - 1}, not {row[3]}.")
             if labels.setdefault(node, classes) != classes:
