@@ -90,11 +90,8 @@ def _show_node(node: Explanation) -> None:
         f"its own {each.name}" if each.own else f"{each.node_type}: {each.name}"
         for each in node.columns
     ]
-    causes: Sequence[Neighbour | Column]
-    for kind, names, causes, count in (
-        ("neighbour", neighbours, node.neighbours, node.neighbour_count),
-        ("column", columns, node.columns, node.column_count),
-    ):
+
+    def show(kind: str, names: list[str], causes: Sequence[Neighbour | Column], count: int) -> None:
         rows = [
             (name, f"{cause.effect:+{digits}}", f"{cause.without:{digits}}")
             for name, cause in zip(names, causes, strict=True)
@@ -103,3 +100,6 @@ def _show_node(node: Explanation) -> None:
         show_table((f"{kind} ({len(rows)} of {count:,}{searched})", *figures), rows)
         if not rows:
             print(f"No single {kind} changes this prediction.")
+
+    show("neighbour", neighbours, node.neighbours, node.neighbour_count)
+    show("column", columns, node.columns, node.column_count)
