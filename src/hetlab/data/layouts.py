@@ -15,7 +15,7 @@ Folder = Path | zipfile.Path
 
 def sparse_tensor(matrix: sp.spmatrix) -> Tensor:
     entries = matrix.tocoo()
-    positions = np.stack([entries.row, entries.col])
+    positions = torch.from_numpy(np.stack([entries.row, entries.col]))
     return torch.sparse_coo_tensor(
         positions, entries.data, entries.shape, dtype=torch.float32, check_invariants=False
     )

@@ -147,12 +147,12 @@ class Regression(Task):
     def scores(self, estimates: Tensor, labels: Tensor) -> dict[str, float]:
         # r2_score subtracts sums of squares, which loses every digit far from zero, and takes
         # small ones for zero. R² is the same in any units, so it gets standard ones.
-        standard = [(x.double() - self.centre) / self.scale for x in (estimates, labels)]
+        found, true = ((x.double() - self.centre) / self.scale for x in (estimates, labels))
         scores = {
             "mae": regression.mean_absolute_error(estimates, labels).item(),
             "rmse": self.monitored_score(estimates, labels).item(),
         }
-        return scores | ({"r2": regression.r2_score(*standard).item()} if len(labels) > 1 else {})
+        return scores | ({"r2": regression.r2_score(found, true).item()} if len(labels) > 1 else {})
 
 
 TASKS = {"multiclass": Multiclass, "multilabel": Multilabel, "regression": Regression}
