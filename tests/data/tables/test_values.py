@@ -127,3 +127,27 @@ def test_conventions_of_training_settle_later_doubts_but_yield_to_evidence(parse
     assert parsed(NUMBERS, ["1,234"], memory=dict(memory)) == [1234]
     with pytest.raises(HetlabError, match="two ways"):
         parsed(NUMBERS, ["1,234"], separator=";", memory=dict(memory))
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells"),
+    [
+        (",", ["$1,234.50", "-$0.25", "NA"]),
+        (";", ["1.234,50\u00a0€", "-0,25 €", ""]),
+        (",", ["123450%", "-25%", "-"]),
+    ],
+)
+def test_a_column_in_one_unit(parsed, separator, cells):
+    found = parsed(NUMBERS, cells, separator=separator)
+    np.testing.assert_allclose(found, [1234.5, -0.25, np.nan])
+
+
+@pytest.mark.parametrize("cells", [["$5", "€5"], ["5%", "5"], ["$5", "$five"], ["5%", "5%5"]])
+def test_mixed_units_are_refused(parsed, cells):
+    with pytest.raises(HetlabError, match="is not a number"):
+        parsed(NUMBERS, cells)
+
+
+@pytest.mark.parametrize("cell", ["Mon, 10 Aug 2020", "Monday, August 10, 2020", "10AUG2020"])
+def test_long_and_packed_dates(parsed, cell):
+    assert parsed(DATES, [cell]) == [seconds(2020, 8, 10)]

@@ -1,11 +1,11 @@
-"""Numbers and dates from their text.
+"""Numbers, dates and lists from their text.
 
 A column is read in every convention (decimal point or comma, day or month first). Its own cells
 usually leave one. If they leave two that disagree, the file's other columns decide, then the
 convention seen in training, and failing that the user is asked.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,18 +38,21 @@ _DATE_ORDERS = {
 }
 _NAMED_MONTHS = tuple(
     layout.replace("M", month).replace("Y", year)
-    for layout in ("%d M Y", "M %d Y")
+    for layout in ("%d M Y", "M %d Y", "%dMY")
     for month in ("%b", "%B")
     for year in ("%y", "%Y")
 )
 _TIMES = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 _TIME = r"\s+(\d\d?:\d\d.*)"
+_WEEKDAY = "^(?i:(mon|tue|wed|thu|fri|sat|sun)[a-z]*)"
+_UNIT = r"^[+-]?\p{Sc}|[\p{Sc}%]$"
 _SPREADSHEET_DAYS_TO_1970 = 25569
 
 
 def _date(cell: str, order: str) -> str:
     """Seconds since 1970."""
-    day = rf"trim(regexp_replace(regexp_replace({cell}, '{_TIME}', ''), '[-/.,\s]+', ' ', 'g'))"
+    bare = f"regexp_replace({cell}, '{_WEEKDAY}|{_TIME}', '', 'g')"
+    day = rf"trim(regexp_replace({bare}, '[-/.,\s]+', ' ', 'g'))"
     clock = f"coalesce(nullif(regexp_extract({cell}, '{_TIME}', 1), ''), '0:00')"
     time = f"epoch(try_strptime({clock}, {list(_TIMES)})::TIME)"
     iso = rf"regexp_replace({cell}, '^(\d{{4}})[/.](\d+)[/.]', '\1-\2-')"
@@ -87,14 +90,28 @@ def readings(table: Table, column: Column, notation: Notation) -> dict[str, np.m
         given = "."
     conventions = [given] if given else notation.conventions
     missing = f"{column.sql} IS NULL OR list_contains($1, lower({column.sql}))"
-    values = table.fetch(
-        *(
-            f"CASE WHEN {missing} THEN 'NaN'::DOUBLE ELSE {notation.sql(column.sql, each)} END"
+    markers = [*MISSING, *(marker.lower() for marker in column.source.missing)]
+
+    def read(cell: str) -> dict[str, np.ma.MaskedArray]:
+        cases = (
+            f"CASE WHEN {missing} THEN 'NaN'::DOUBLE ELSE {notation.sql(cell, each)} END"
             for each in conventions
-        ),
-        parameters=[[*MISSING, *(marker.lower() for marker in column.source.missing)]],
-    )
-    return dict(zip(conventions, map(np.ma.asarray, values), strict=True))
+        )
+        values = table.fetch(*cases, parameters=[markers])
+        return dict(zip(conventions, map(np.ma.asarray, values), strict=True))
+
+    found = read(column.sql)
+    if notation is NUMBERS and all(map(np.ma.is_masked, found.values())):
+        # A spreadsheet saves a cell as it is shown. Two units in a column cannot be compared.
+        units = table.db.run(
+            f"SELECT DISTINCT trim(regexp_extract({column.sql}, '{_UNIT}'), '+-') FROM {table.sql} "
+            rf"WHERE NOT ({missing}) AND regexp_matches({column.sql}, '\d')",
+            markers,
+        ).fetchall()
+        if len(units) == 1 and (unit := units[0][0]):
+            found = read(rf"regexp_replace({column.sql}, '\p{{Zs}}*[\p{{Sc}}%]\p{{Zs}}*', '')")
+            found = {key: values * (0.01 if unit == "%" else 1) for key, values in found.items()}
+    return found
 
 
 def parse(
@@ -160,3 +177,11 @@ def _decide(
         problem = f"can be read in two ways. Set {choices} beside its `file`."
         table.refuse([column], differs, problem)
     return "."
+
+
+def likely_separator(cells: Collection[str]) -> str | None:
+    return next((mark for mark in "|;," if any(mark in cell for cell in cells)), None)
+
+
+def split_list(cell: str, separator: str | None) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, cell.split(separator)))) if separator else (cell,)
