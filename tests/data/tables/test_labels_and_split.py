@@ -157,3 +157,26 @@ def test_row_order_does_not_change_the_split(tmp_path, setting):
         data = read(tmp_path, graph=item_spec(target=f"split: {setting}"), items=[header, *order])
         found.append([{ids(data["item"])[i] for i in members(data, p)} for p in ("train", "test")])
     assert found[0] == found[1]
+
+
+def test_a_label_file_may_give_each_label_a_row(tmp_path):
+    tags = {f"n{i}": ["Food, Drink", "b", "c"][i % 3 :] for i in range(19)}
+    graph = item_spec(target="task: multilabel, file: tags.csv")
+    rows = [("id", "label"), *((node, tag) for node in tags for tag in tags[node])]
+    data = read(tmp_path, graph=graph, items=[row[:1] for row in items()], tags=rows)
+    assert data.classes == ["Food, Drink", "b", "c"]
+    assert data["item"].y[:3].tolist() == [[1, 1, 1], [0, 1, 1], [0, 0, 1]]
+    assert data["item"].y[19].isnan().all()
+
+
+def test_rows_of_one_node_must_agree_on_its_part(tmp_path):
+    graph = item_spec(target="task: multilabel, file: tags.csv, split: fold")
+    with pytest.raises(HetlabError, match="row 3: 'n0' is a duplicate"):
+        read(tmp_path, graph=graph, items=items(), tags="id,label,fold\nn0,a,train\nn0,b,test\n")
+
+
+@pytest.mark.parametrize("marker", ["NA", "?", "-"])
+def test_a_class_that_may_mean_no_label_is_pointed_out(tmp_path, caplog, marker):
+    read(tmp_path, graph=item_spec(), items=items(label=lambda i: ("a", "b", marker)[i % 3]))
+    setting = caplog.text.split("`")[1]
+    assert read(tmp_path, graph=item_spec(target=setting)).classes == ["a", "b"]

@@ -9,13 +9,14 @@ import torch
 
 from hetlab.data.tables.encoders import State, plain_value
 from hetlab.data.tables.table import Table
-from hetlab.data.tables.values import NUMBERS, Memory, parse
+from hetlab.data.tables.values import MISSING, NUMBERS, Memory, likely_separator, parse, split_list
 from hetlab.errors import HetlabError
 
 log = logging.getLogger(__name__)
 
 MAX_CLASSES = 10_000
 _REGRESSION_STRATA = 10
+_UNLABELLED = set(MISSING) - {"none"}
 _FLAGS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0, "": -1}
 
 
@@ -98,10 +99,10 @@ class Classes:
                 f"{self.place} has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
                 "To predict a number, set `task: regression`."
             )
-        if suspects := [name for name in classes if name.lower() in ("na", "n/a", "nan", "null")]:
+        if suspects := [name for name in classes if name.lower() in _UNLABELLED]:
             log.warning(
                 f"{self.place}: {suspects[0]!r} counts as a class. If it means unlabelled, "
-                f"set `missing: [{suspects[0]}]` under `target`."
+                f"set `missing: ['{suspects[0]}']` under `target`."
             )
         return sorted(classes, key=lambda name: (len(name) if name.isdigit() else np.inf, name))
 
@@ -143,19 +144,14 @@ def read_labels(
         cells = table.text(names[0])
         distinct = set(cells) - blank
         if multilabel and not state["separator"]:
-            used = (mark for mark in "|;," if any(mark in cell for cell in distinct))
-            state["separator"] = next(used, None)
+            state["separator"] = likely_separator(distinct)
         mark = state["separator"] if multilabel else None
-        split = {cell: _split(cell, mark) for cell in distinct}
+        split = {cell: split_list(cell, mark) for cell in distinct}
         rows = list(map(split.get, cells))
     sets = sorted({row for row in rows if row is not None})
     code_of = {labels: code for code, labels in enumerate(sets)}
     codes = np.array([-1 if row is None else code_of[row] for row in rows], dtype=np.int64)
     return Classes(place, sets, codes, multilabel, not state["case_sensitive"])
-
-
-def _split(cell: str, separator: str | None) -> tuple[str, ...]:
-    return tuple(filter(None, map(str.strip, cell.split(separator)))) if separator else (cell,)
 
 
 def _flagged(table: Table, names: list[str], blank: set[str]) -> list[tuple[str, ...] | None]:

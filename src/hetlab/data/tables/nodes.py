@@ -201,6 +201,19 @@ def left_join(table: Table, names: Sequence[str], other: Table, keys: Sequence[s
     return replace(table, sql=joined, columns=table.columns + added, header=header)
 
 
+def gather_lists(table: Table, label: str, separator: str = "|") -> Table:
+    """Rows that differ only in their label become one row, which lists those labels."""
+    cell = table[label].sql
+    others = ", ".join(column.sql for column in table.columns if column.sql != cell)
+    gathered = table.db.store(
+        f"SELECT * FROM (SELECT min({table.row}) AS first, {others}, "
+        f"string_agg(DISTINCT {cell}, ? ORDER BY {cell}) AS {cell} "
+        f"FROM {table.sql} GROUP BY {others}) ORDER BY first",
+        separator,
+    )
+    return replace(table, sql=f"(SELECT * RENAME (first AS {table.row}) FROM {gathered})")
+
+
 def _aliased(table: Table, names: Sequence[str]) -> str:
     return ", ".join(f"{table[name].sql} AS k{i}" for i, name in enumerate(names))
 

@@ -15,7 +15,7 @@ from hetlab.data.tables.encoders import State
 from hetlab.data.tables.features import encode, fit_columns, read_cells
 from hetlab.data.tables.formats import read_table
 from hetlab.data.tables.labels import read_labels
-from hetlab.data.tables.nodes import Nodes, gather_nodes, read_nodes
+from hetlab.data.tables.nodes import Nodes, gather_lists, gather_nodes, read_nodes
 from hetlab.data.tables.spec import Spec, Target, load_spec
 from hetlab.data.tables.split import NONE, PARTS, TEST, TRAIN, VAL, draw_parts
 from hetlab.data.tables.table import Column, Database, Table, database, plain_name
@@ -136,6 +136,8 @@ def _read_files(
             mentions.append((label_table, label_ids))
         nodes[name] = gather_nodes(name, spec.nodes[name], mentions)
     if label_table is not None and (fitting or all(map(label_table.find, target.label))):
+        if state["task"] == "multilabel" and len(target.label) == 1 < len(label_table.columns):
+            label_table = _one_row_per_node(label_table, state)
         # The label file's columns take the place of any namesakes in the node's own files.
         own = nodes[target.node].table
         labels = [label_table[name] for name in target.label]
@@ -146,6 +148,15 @@ def _read_files(
         join = target if fitting else target.model_copy(update={"unknown_ids": "drop"})
         nodes[target.node].attach(label_table, join)
     return {name: nodes[name] for name in state["nodes"]}, edge_tables
+
+
+def _one_row_per_node(table: Table, state: State) -> Table:
+    """A label file may give each of a node's labels a row of its own."""
+    separator = state["separator"] or "|"
+    gathered = gather_lists(table, state["label"][0], separator)
+    if len(gathered) < len(table):
+        state["separator"] = separator
+    return gathered
 
 
 def _refuse_label_as_input(
@@ -197,7 +208,9 @@ def _add_labels(
         parts = np.full(store.num_nodes, NONE)
         with suppress(HetlabError):  # New files need not allow a split.
             drawn = draw_parts(nodes, labels, target.split, memory)
-            parts = drawn if _fingerprint(nodes, store.ids, drawn) == state["split"] else parts
+            # Row numbers do not show that these are the nodes of training.
+            if nodes.id and _fingerprint(nodes, store.ids, drawn) == state["split"]:
+                parts = drawn
     store.y = labels.tensor(state["classes"])
     for part, name in enumerate(PARTS):
         store[f"{name}_mask"] = torch.from_numpy((parts == part) & labels.known)
