@@ -2,22 +2,27 @@
 
 import hashlib
 import json
+import logging
 import os
-from collections.abc import Callable
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 import platformdirs
 import torch
 from filelock import FileLock
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from hetlab.files import atomic_path
 from hetlab.graph import Graph, Schema
 from hetlab.ops import Features, SparseMatrix, SparsePattern
+
+log = logging.getLogger(__name__)
 
 
 def cache_folder() -> Path:
@@ -37,15 +42,41 @@ def file_digest(path: Path) -> str:
 
 
 def cached_graph(checksum: str, build: Callable[[], Graph]) -> Graph:
-    """The graph whose inputs have this checksum. Of several jobs that ask at once, one builds."""
+    """The graph whose inputs have this checksum. Of several jobs that ask at once, one builds.
+
+    The warnings of the build, such as those of dropped rows, are given again on each use.
+    """
     path = cache_folder() / "graphs" / f"{digest([checksum, _code_digest()])[:32]}.safetensors"
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
-        with suppress(FileNotFoundError, SafetensorError):
-            return load_graph(path)
-        graph = build()
-        save_graph(graph, path)
+        with suppress(FileNotFoundError, SafetensorError), safe_open(path, "pt") as file:
+            graph = load_graph(path)
+            for warning in json.loads(file.metadata()["warnings"]):
+                log.warning(warning)
+            return graph
+        with _recorded_warnings() as warnings:
+            graph = build()
+        save_graph(graph, path, {"warnings": json.dumps(warnings)})
         return graph
+
+
+@contextmanager
+def _recorded_warnings() -> Iterator[list[str]]:
+    """What the readers log. It is passed on at the end, whatever the user's logging setup."""
+    readers, records = logging.getLogger("hetlab.data"), BufferingHandler(sys.maxsize)
+    level, propagate, warnings = readers.level, readers.propagate, list[str]()
+    readers.addHandler(records)
+    readers.setLevel(logging.WARNING)
+    readers.propagate = False
+    try:
+        yield warnings
+    finally:
+        readers.removeHandler(records)
+        readers.setLevel(level)
+        readers.propagate = propagate
+        warnings += [record.getMessage() for record in records.buffer]
+        for warning in warnings:
+            log.warning(warning)
 
 
 @cache
@@ -56,7 +87,7 @@ def _code_digest() -> str:
     return digest([file_digest(path) for path in sorted(sources)])
 
 
-def save_graph(graph: Graph, path: Path) -> None:
+def save_graph(graph: Graph, path: Path, metadata: dict[str, str] | None = None) -> None:
     """Saved runs hold such files too, so `load_graph` must go on reading this layout."""
     ids = [{name: list(values) for name, values in columns.items()} for columns in graph.ids]
     text = json.dumps({"schema": graph.schema.to_dict(), "ids": ids})
@@ -76,7 +107,8 @@ def save_graph(graph: Graph, path: Path) -> None:
             tensors[f"x.{index}"] = x
     with atomic_path(path) as scratch:
         # Cloned, since safetensors refuses tensors that share memory.
-        save_file({key: value.contiguous().clone() for key, value in tensors.items()}, scratch)
+        copies = {key: value.contiguous().clone() for key, value in tensors.items()}
+        save_file(copies, scratch, metadata)
 
 
 def load_graph(path: Path) -> Graph:

@@ -129,3 +129,20 @@ def test_the_example_is_learnt_from_its_links(shop, hetlab_command, tmp_path):
     assert json.loads((tmp_path / "run/result.json").read_text())["test"]["accuracy"]["mean"] > 0.75
     rows = list(csv.DictReader((tmp_path / "run/predictions.csv").read_text().splitlines()))
     assert [row["customer_id"] for row in rows] == [f"{i:06d}" for i in range(300)]
+
+
+def test_dropped_rows_are_reported_again_from_the_cache(tmp_path, caplog, monkeypatch):
+    edges = "edges: [{name: e, from: item, to: item, to_id: next, unknown_ids: drop}]"
+    write(tmp_path, graph=item_spec(rest=edges), items=items(next=lambda i: f"n{i + 2}"))
+    for _ in range(2):
+        caplog.clear()
+        assert Tables(tmp_path).graph.edges[0].shape == (2, 18)
+        assert caplog.text.count("Dropped 2 rows") == 1
+        monkeypatch.setattr(Tables, "read", None)
+
+
+@pytest.mark.parametrize("split", ["{group: g}", "{date: g}", "{column: g, test: [1]}"])
+def test_a_random_split_does_not_undo_a_held_out_one(tmp_path, split):
+    write(tmp_path, graph=item_spec(target=f"split: {split}"), items=items(g=lambda i: i // 4))
+    with pytest.raises(HetlabError, match="would undo the split by g"):
+        Tables(tmp_path, split="random").train_dataloader()

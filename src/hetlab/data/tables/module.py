@@ -32,6 +32,12 @@ class Tables(GraphData):
 
     def inputs(self) -> Any:
         spec = load_spec(self.path)
+        split = spec.target and spec.target.split
+        if self.split == "random" and split and (split.group or split.date or split.test):
+            raise HetlabError(
+                f"dataset.split=random would undo the split by {' + '.join(split.columns)} in "
+                f"{self.path}, and train on what it holds out. Leave out one of the two."
+            )
         files = dict.fromkeys(check_file(source) for source in spec.sources if source.file)
         return [spec.model_dump_json(), *map(file_digest, files)]
 
