@@ -171,3 +171,42 @@ def test_oulad(real_data, hetlab_command, tmp_path):
     assert "date_unregistration" not in data[data.target].feature_columns
     assert sorted(store.num_nodes for store in data.node_stores) == [22, 206, 28785, 32593, 173912]
     assert len(data.edge_types) == 10
+
+
+def test_a_link_that_gives_the_label_away_is_left_out(init):
+    kind, shop = noise(0), noise(1)
+    spec, printed = init(
+        "--label",
+        "label",
+        items=items(
+            200,
+            label=lambda i: "ab"[kind(i) % 2],
+            kind_id=lambda i: f"k{kind(i) % 10}",
+            shop_id=lambda i: f"s{shop(i) % 10}",
+        ),
+        kinds=[("kind_id", "size"), *((f"k{i}", i) for i in range(10))],
+        shops=[("shop_id", "staff"), *((f"s{i}", i) for i in range(10))],
+    )
+    assert links(spec) == {("item", "shop", "shop_id")}
+    assert "Left out 'kind_id', a likely leak" in printed
+
+
+def test_a_column_that_gives_one_of_several_labels_away_is_left_out(init):
+    tags = [random.Random(i).sample("abcdef", 1 + i % 3) for i in range(200)]
+    rows = items(
+        200, label=lambda i: "; ".join(tags[i]), flag=lambda i: int("c" in tags[i]), x=noise(0)
+    )
+    spec, printed = init("--label", "label", items=rows)
+    assert spec.nodes["item"].numeric == ["x"]
+    assert "tells 'c' from the rest" in printed
+
+
+def test_pairs_of_a_node_and_a_label_are_its_label_file(init, tmp_path):
+    spec, _ = init(
+        "--label",
+        "tag",
+        songs=[("song_id", "bpm"), *((f"s{i}", noise(0)(i)) for i in range(60))],
+        labels=[("song_id", "tag"), *((f"s{i}", t) for i in range(60) for t in "abc"[i % 3 :])],
+    )
+    assert (list(spec.nodes), spec.target.task) == (["song"], "multilabel")
+    assert read_tables(tmp_path)["song"].y[:2].tolist() == [[1, 1, 1], [0, 1, 1]]

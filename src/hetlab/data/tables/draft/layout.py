@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from hetlab.data.tables.draft.links import Link, find_links
-from hetlab.data.tables.draft.survey import FEW_VALUES, Facts, Survey, sample, without_id_words
+from hetlab.data.tables.draft.survey import (
+    FEW_VALUES,
+    Facts,
+    Survey,
+    sample,
+    with_label_lists,
+    without_id_words,
+)
 from hetlab.data.tables.encoders import plain_value
 from hetlab.data.tables.spec import SPLIT_WORDS
 from hetlab.data.tables.table import plain_name, stem
@@ -47,11 +54,12 @@ class Layout:
 
 
 def lay_out(surveys: list[Survey], task: str | None) -> Layout:
+    surveys = [_by_node(survey, surveys, task) for survey in surveys]
     links = {survey: find_links(survey, surveys) for survey in surveys}
     nodes: dict[Survey, NodeTable] = {}
     owner: dict[Survey, NodeTable] = {}
     # Of tables with the same key, the largest is the node type and the others are joined to it.
-    for survey in sorted(surveys, key=lambda each: (-each.rows, -len(each.columns))):
+    for survey in sorted(surveys, key=_precedence):
         same_key = [x for x in links[survey] if set(x.columns) == set(survey.key) and x.to in owner]
         if same_key and len(owner[same_key[0].to].survey.key) == len(survey.key):
             owner[survey] = owner[same_key[0].to]
@@ -82,6 +90,22 @@ def lay_out(surveys: list[Survey], task: str | None) -> Layout:
     label = next(names[survey.label] for survey, names in parts(target) if survey.label)
     split = _take_split(target)
     return Layout(ordered, bare_types, edge_tables, target, label, task, split)
+
+
+def _precedence(survey: Survey) -> tuple[bool, int, int, bool]:
+    return survey.lists_labels, -survey.rows, -len(survey.columns), bool(survey.label)
+
+
+def _by_node(survey: Survey, surveys: list[Survey], task: str | None) -> Survey:
+    """Pairs of another table's key and a label, several to a key, are a label file."""
+    if not survey.label or len(survey.columns) != 2:
+        return survey
+    (node,) = (facts for facts in survey.columns.values() if facts.name != survey.label)
+    likely = task is None and not survey.key and survey.columns[survey.label].kind != "numeric"
+    wanted = node.distinct < node.filled and (likely or task == "multilabel")
+    if wanted and find_links(survey, surveys):
+        return with_label_lists(survey, [node.name])
+    return survey
 
 
 def parts(node: NodeTable) -> Iterator[tuple[Survey, dict[str, str]]]:

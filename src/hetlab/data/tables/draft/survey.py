@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hetlab.data.tables.formats import SUFFIXES, read_table, sheet_names
+from hetlab.data.tables.nodes import gather_lists
 from hetlab.data.tables.spec import Reading, Source
 from hetlab.data.tables.table import Column, Database, Table, plain_name, stem
 from hetlab.data.tables.values import DATES, NUMBERS, Notation, readings
@@ -19,6 +20,7 @@ _READABLE_SHARE = 0.9
 """A column this much of which reads as numbers holds numbers, with typing errors to correct."""
 _MAX_KEY_COLUMNS = 4
 _MAX_KEY_CANDIDATES = 7
+_WHOLE = r"-?(0|[1-9]\d*)"
 _ID_WORDS = {"id", "key", "code", "uuid", "guid", "sku", "ref"}
 
 
@@ -39,6 +41,8 @@ class Facts:
     filled: int
     distinct: int
     whole_numbers: bool
+    plain_numbers: bool
+    """Whether a cast reads every cell, which is far quicker than trying each notation."""
     kind: str | None = None
     note: str = ""
     """Why it has no kind."""
@@ -55,6 +59,7 @@ class Survey:
     columns: dict[str, Facts]
     key: list[str] = field(default_factory=list)
     label: str | None = None
+    lists_labels: bool = False
 
     @property
     def name(self) -> str:
@@ -94,6 +99,12 @@ def survey_folder(db: Database, folder: Path, reading: Reading, label: str | Non
     return surveys
 
 
+def with_label_lists(survey: Survey, key: list[str]) -> Survey:
+    """A table with a row for each of a node's labels, as one with a row for each node."""
+    gathered = _survey(gather_lists(survey.table, str(survey.label)))
+    return replace(gathered, key=key, label=survey.label, lists_labels=True)
+
+
 def _mark_label(surveys: list[Survey], label: str | None) -> None:
     if label is None:
         lines = [f"  {each.table.source}: {', '.join(each.columns)}" for each in surveys]
@@ -116,11 +127,14 @@ def _survey(table: Table) -> Survey:
 
 def _facts(table: Table, column: Column, rows: int) -> Facts:
     cells = f"(SELECT {table.row}, {column.sql} FROM {table.sql} WHERE {column.sql} IS NOT NULL)"
-    ((filled, distinct, whole),) = table.db.run(
+    ((filled, distinct, whole, plain),) = table.db.run(
         f"SELECT count(*), count(DISTINCT {column.sql}), "
-        rf"bool_and(regexp_full_match({column.sql}, '-?(0|[1-9]\d*)')) FROM {cells}"
+        f"bool_and(regexp_full_match({column.sql}, '{_WHOLE}')), "
+        rf"bool_and(regexp_full_match({column.sql}, '{_WHOLE}(\.\d+)?([eE][+-]?\d\d?)?')) "
+        f"FROM {cells}"
     ).fetchall()
-    facts = Facts(column.name, filled, distinct, bool(whole))
+    points = column.separator != ";" and column.source.decimal != ","
+    facts = Facts(column.name, filled, distinct, bool(whole), bool(whole or (plain and points)))
     facts.kind, facts.note = _kind(sample(replace(table, sql=cells), filled), column, facts, rows)
     return facts
 
@@ -135,7 +149,7 @@ def _kind(some: Table, column: Column, facts: Facts, rows: int) -> tuple[str | N
     dated &= all(re.match(r"\d{5}", cell) for cell in cells)
     notations = [("numeric", NUMBERS), ("datetime", DATES)]
     for kind, notation in [] if coded else notations[:: -1 if dated else 1]:
-        if _reads_as(some, column, notation):
+        if (notation is NUMBERS and facts.plain_numbers) or _reads_as(some, column, notation):
             return kind, ""
     repeats = facts.distinct <= max(facts.filled // 2, 2)
     length = np.mean([len(cell.split()) for cell in cells])

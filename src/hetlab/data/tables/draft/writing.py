@@ -144,8 +144,11 @@ class _Writer:
             features = node.columns.keys() - leaks
             used = {n: node.columns[w] for n, w in names.items() if w in features}
             for kind, notation in (("numeric", NUMBERS), ("datetime", DATES)):
+                columns = [name for name, facts in used.items() if facts.kind == kind]
+                if notation is NUMBERS and all(used[name].plain_numbers for name in columns):
+                    continue
                 try:
-                    parse(survey.table, [n for n in used if used[n].kind == kind], notation)
+                    parse(survey.table, columns, notation)
                 except HetlabError as error:
                     yield self._warn(str(error))
 
