@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+import scipy.sparse as sp
 import torch
 from torch_geometric.data import Data
 from torch_geometric.datasets import KarateClub
@@ -103,3 +105,37 @@ def test_a_data_set_by_name_trains_and_predicts_the_same_again(hetlab_command, t
 def test_mistakes_name_their_cause(source, settings, message):
     with pytest.raises(HetlabError, match=message):
         PygData(source, **settings).build()
+
+
+def test_arrays_sparse_matrices_and_named_labels_are_read():
+    x, names = np.eye(100)[:, :3], ["spam"] * 20 + ["ham"] * 79 + [None]
+    graph = PygData(Data(sp.csr_array(x), RING.numpy(), y=names, num_nodes=100)).graph
+    expected = PygData(
+        Data(torch.tensor(x), RING, y=torch.tensor([1] * 20 + [0] * 79 + [-1]))
+    ).graph
+    assert graph.schema.classes == ("ham", "spam")
+    assert graph.labels.equal(expected.labels)
+    assert graph.edges[0].equal(expected.edges[0])
+    assert (graph.features[0] @ torch.eye(3)).tolist() == x.tolist()
+
+
+def test_valid_mask_is_the_validation_mask():
+    data = ring(train_mask=NODES < 50, valid_mask=NODES >= 70)
+    assert sizes(PygData(data).graph) == [50, 30, 0]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({"y": torch.ones(100).long()}, "at least two classes"),
+        ({"y": NODES % 3, "classes": ["a", "b"]}, "must be 3, as in `y`, not 2"),
+        ({"y": NODES / 40, "task": "multiclass"}, "one integer per node"),
+        ({"y": torch.eye(2)[NODES % 2], "task": "multiclass"}, "one integer per node"),
+        ({"task": "binary"}, "task must be one of"),
+        ({"y": None, "target": "node"}, "has no labels"),
+        ({"train_mask": ["yes"] * 100}, "array of numbers"),
+    ],
+)
+def test_labels_that_cannot_be_meant_are_refused(attributes, message):
+    with pytest.raises(HetlabError, match=message):
+        PygData(ring(**attributes)).train_dataloader()

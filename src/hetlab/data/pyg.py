@@ -5,12 +5,14 @@ from __future__ import annotations
 import inspect
 import pkgutil
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
+import numpy as np
 import torch
 from annotated_types import Ge
 from pytorch_lightning import seed_everything
 from pytorch_lightning.utilities.seed import isolate_rng
+from scipy.sparse import issparse
 from torch import Tensor
 
 from hetlab.data.cache import cache_folder
@@ -55,6 +57,11 @@ class PygData(GraphData):
         for key in ("target", "task"):
             if value := getattr(self, key):
                 setattr(data, key, value)
+        if task := getattr(data, "task", None):
+            require(task in get_args(TaskName), "task", f"one of {get_args(TaskName)}", task)
+        if (target := getattr(data, "target", None)) in data.node_types and "y" not in data[target]:
+            raise HetlabError(f"The target node type {target!r} has no labels in `y`.")
+        _number_classes(data)
         for relation in _one_way_relations(data) if self.reverse else ():
             _add_reverse(data, relation)
         return data
@@ -68,9 +75,10 @@ class PygData(GraphData):
                 for part, share in enumerate(_SHARES, Split.TRAIN)
             ]
             graph = replace(graph, split=stratified_graph_split(graph, rest, shares, seed=0))
-        if graph.schema.task != "regression" and len(graph.schema.classes) < 2:
-            raise HetlabError(f"`y` must hold at least two classes, not {graph.schema.classes}.")
-        return with_validation(graph)
+        graph = with_validation(graph)
+        if graph.schema.task != "regression":
+            _check_classes(graph)
+        return graph
 
     def read_like(self, trained: Schema) -> Graph:
         """Labels are optional, and reverses are added as they were in training."""
@@ -81,6 +89,7 @@ class PygData(GraphData):
                 _add_reverse(data, relation)
         data.target, data.task = names[trained.target], trained.task
         data.classes = getattr(data, "classes", trained.classes)
+        _number_classes(data)
         if data.target in data.node_types and "y" not in (store := data[data.target]):
             columns = [len(trained.classes)] if trained.task == "multilabel" else []
             store.y = torch.full((store.num_nodes or 0, *columns), torch.nan)
@@ -117,7 +126,7 @@ def _heterogeneous(source: Any, fold: int) -> HeteroData:
         )
     data = HeteroData()
     for key in ("target", "task", "classes"):
-        if isinstance(value := getattr(source, key, None), str | list | tuple):
+        if isinstance(value := getattr(source, key, None), str | list | tuple | np.ndarray):
             setattr(data, key, value if isinstance(value, str) else tuple(map(str, value)))
     if isinstance(source, Data):
         data["node"].update(source.to_dict() | {"num_nodes": source.num_nodes})
@@ -128,6 +137,9 @@ def _heterogeneous(source: Any, fold: int) -> HeteroData:
             data[key].update(store.to_dict())
     for name, store in data.node_items():
         _tidy_nodes(name, store, fold)
+    for relation, store in data.edge_items():
+        if "edge_index" in store:
+            store.edge_index = _tensor(store.edge_index, f"`edge_index` of {relation[1]!r}")
     return data
 
 
@@ -138,11 +150,62 @@ def _edges_by_type(data: Any) -> dict[str, Tensor | None]:
     return {str(kind): data.edge_index[:, kinds == kind] for kind in kinds.unique().tolist()}
 
 
+def _tensor(value: Any, what: str) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if issparse(value):
+        entries = value.tocoo()
+        places = torch.from_numpy(np.stack([entries.row, entries.col]))
+        return torch.sparse_coo_tensor(places, entries.data, entries.shape, check_invariants=True)
+    try:
+        return torch.as_tensor(np.array(value))
+    except (TypeError, ValueError) as error:
+        raise HetlabError(f"{what} must be a tensor or an array of numbers.") from error
+
+
+def _is_text(y: Any) -> bool:
+    return not isinstance(y, Tensor) and np.iterable(y) and any(isinstance(v, str) for v in y)
+
+
+def _number_classes(data: HeteroData) -> None:
+    """Labels given by name become numbers. Anything but a name, such as None, is no label."""
+    labelled = [name for name, store in data.node_items() if "y" in store]
+    for name in labelled:
+        store = data[name]
+        if name != getattr(data, "target", name):
+            del store.y
+        elif _is_text(store.y):
+            names = [str(each) if isinstance(each, str) else "" for each in store.y]
+            held_out = store.get("test_mask", torch.zeros(len(names))).tolist()
+            seen = {each for each, test in zip(names, held_out, strict=False) if not test}
+            data.classes = getattr(data, "classes", None) or sorted(seen - {""})
+            numbers = {each: k for k, each in enumerate(data.classes)} | {"": -1}
+            store.y = torch.tensor([numbers.get(each, len(data.classes)) for each in names])
+        elif getattr(data, "task", None) == "multiclass" and not _one_integer_each(store.y):
+            raise HetlabError(f"For multiclass, `y` of {name!r} must be one integer per node.")
+
+
+def _one_integer_each(y: Tensor) -> bool:
+    return y.numel() == len(y) and not (y.double().frac().abs() > 0).any()
+
+
+def _check_classes(graph: Graph) -> None:
+    classes = graph.schema.classes
+    seen = graph.labels[(graph.split == Split.TRAIN) | (graph.split == Split.VAL)]
+    if len(classes) < 2 or (seen.dim() == 1 and len(seen.unique()) == 1):
+        raise HetlabError("`y` must hold at least two classes outside the test nodes.")
+    needed = seen.shape[1] if seen.dim() == 2 else max([len(classes), *(seen + 1).tolist()])
+    require(len(classes) == needed, "The number of `classes`", f"{needed}, as in `y`", len(classes))
+
+
 def _tidy_nodes(name: str, store: Any, fold: int) -> None:
     """PyG's data sets give labels and splits in several ways."""
-    for key in ("x", "y", *(f"{part}_mask" for part in _PARTS)):
-        if key in store:
-            store[key] = torch.as_tensor(store[key])
+    for ending in ("mask", "idx"):
+        if f"valid_{ending}" in store and f"val_{ending}" not in store:
+            store[f"val_{ending}"] = store[f"valid_{ending}"]
+    for key in ("x", "y", *(f"{part}_{ending}" for part in _PARTS for ending in ("mask", "idx"))):
+        if key in store and not (key == "y" and _is_text(store.y)):
+            store[key] = _tensor(store[key], f"`{key}` of {name!r}")
     listed = [(f"{part}_idx", f"{part}_y") for part in _PARTS] + [("y_index", "y")]
     if given := [(store[at], store[y]) for at, y in listed if at in store and y in store]:
         store.y = torch.full((store.num_nodes,), -1)
