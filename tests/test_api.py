@@ -10,6 +10,7 @@ import hetlab
 from hetlab import HetlabError
 from tests.support.graphs import make_data
 from tests.support.planted import read_csv, write_planted
+from tests.support.tables import items, write
 
 
 @pytest.fixture
@@ -116,3 +117,24 @@ def test_new_graphs_are_matched_by_name_and_need_no_labels(data):
 def test_mistakes_name_their_cause(source, settings, message):
     with pytest.raises(HetlabError, match=message):
         hetlab.fit(source, **settings)
+
+
+def test_another_table_of_the_same_length_has_new_nodes(tmp_path):
+    graph = "nodes: {item: {file: items.csv, numeric: x}}\ntarget: {node: item, label: label}"
+    old = write(tmp_path / "old", graph=graph, items=items(x=lambda i: i))
+    new = write(tmp_path / "new", graph=graph, items=items(x=lambda i: i * i))
+    run = hetlab.fit(old, max_epochs=1)
+    assert list(run.predict(old).scores) == ["train", "val", "test"]
+    assert list(run.predict(new).scores) == ["new"]
+
+
+def test_saving_leaves_other_files_alone(data, tmp_path, caplog):
+    run = hetlab.fit(data, max_epochs=1, report=False)
+    for name in ("seed_1_notes.txt", "config.yaml"):
+        (tmp_path / name).write_text("mine")
+    run.save(tmp_path)
+    assert (tmp_path / "seed_1_notes.txt").read_text() == "mine"
+    assert f"Moved config.yaml into {tmp_path / 'earlier_1'}" in caplog.text
+    for path in (tmp_path / "seed_1_notes.txt", run.path / "seed_0" / "copy"):
+        with pytest.raises(HetlabError, match="a folder of its own"):
+            run.save(path)

@@ -122,6 +122,9 @@ class TrainedRun:
             raise HetlabError(f"Another run has taken this one's place in {self.path}.")
         if folder.path.resolve() == self.path.resolve():
             return folder.path
+        inside = (folder.path.resolve().is_relative_to(x.resolve()) for x in self.files())
+        if folder.path.is_file() or any(inside):
+            raise HetlabError(f"{path} is a file, or a part of this run. Name a folder of its own.")
         folder.path.mkdir(parents=True, exist_ok=True)
         folder.set_aside_earlier_run()
         for file in self._saved.folder.contents():

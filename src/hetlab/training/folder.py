@@ -1,8 +1,11 @@
 """The layout of a run's folder."""
 
+import logging
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,17 @@ class RunFolder:
     def roster(self, seed: int) -> Path:
         return self.seed(seed) / "roster.safetensors"
 
-    def seeds_with_checkpoints(self) -> list[int]:
+    def _seeds(self) -> list[int]:
         names = (path.name.removeprefix("seed_") for path in self.path.glob("seed_*"))
-        seeds = (int(name) for name in names if name.isdecimal())
-        return sorted(seed for seed in seeds if self.checkpoint(seed).exists())
+        return sorted({int(name) for name in names if name.isdecimal()})
+
+    def seeds_with_checkpoints(self) -> list[int]:
+        return [seed for seed in self._seeds() if self.checkpoint(seed).exists()]
 
     def contents(self) -> list[Path]:
         """What a run has written here."""
         files = [self.config, self.result, self.predictions, self.report, self.graph]
-        return [path for path in [*files, *self.path.glob("seed_[0-9]*")] if path.exists()]
+        return [path for path in [*files, *map(self.seed, self._seeds())] if path.exists()]
 
     def set_aside_earlier_run(self) -> None:
         """Move what an earlier run left here into earlier_N, so that runs never mix or vanish."""
@@ -60,3 +65,4 @@ class RunFolder:
             aside.mkdir()
             for path in left:
                 path.rename(aside / path.name)
+            log.warning(f"Moved {', '.join(path.name for path in left)} into {aside}.")

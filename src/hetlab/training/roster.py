@@ -89,6 +89,11 @@ def _digest(content: bytes) -> int:
 def _structure_digest(graph: Graph) -> int:
     counts = [node_type.count for node_type in graph.schema.node_types]
     edges = [hashlib.sha256(each.numpy().ravel().data).hexdigest() for each in graph.edges]
+    if not any(each.numel() for each in graph.edges):
+        # Without edges, only the features tell two tables of one length apart.
+        values = (x if isinstance(x, Tensor) else x.values for x in graph.features if x is not None)
+        rounded = (x.bfloat16().float().numpy() for x in values)
+        edges += [hashlib.sha256(x.tobytes()).hexdigest() for x in rounded]
     return _digest(repr([counts, edges]).encode())
 
 
