@@ -8,6 +8,7 @@ from sklearn.metrics import confusion_matrix, f1_score
 import hetlab
 from hetlab.analysis import report
 from hetlab.analysis.relations import relation_importance
+from hetlab.analysis.scores import format_score
 from tests.support.graphs import make_data
 
 MARKUP = "<script>alert('$x$')</script>\"&"
@@ -120,3 +121,8 @@ def test_a_single_run_has_a_report_and_a_sweep_only_on_request(hetlab_command, t
     assert re.search(r"Report: .*single.report\.html", printed)
     hetlab_command(*train, "report=auto,quick", "hydra.sweep.dir=sweep", "-m")
     assert [path.parent.name[0] for path in tmp_path.glob("sweep/*/report.html")] == ["1"]
+
+
+def test_large_scores_are_written_out():
+    shown = [format_score("mae", value) for value in (148020.4, -1013.2, 0.12345)]
+    assert shown == ["148,020", "-1,013", "0.1235"]

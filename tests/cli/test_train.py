@@ -10,6 +10,7 @@ import yaml
 
 from hetlab.config.build import build_run
 from hetlab.config.compose import CONF, compose
+from tests.support.tables import item_spec, items, write
 
 ROOT = Path(__file__).parents[2]
 
@@ -46,7 +47,7 @@ def test_the_command_line_beats_tuned_settings():
 
 
 def test_a_sweep_takes_depths_by_name_and_number(hetlab_command, tmp_path):
-    hetlab_command("train", "-m", "depth=shallow,3", "trainer.max_epochs=1", "hydra.sweep.dir=out")
+    hetlab_command("train", "depth=shallow,3", "-m", "trainer.max_epochs=1", "hydra.sweep.dir=out")
     configs = [yaml.safe_load(path.read_text()) for path in tmp_path.glob("out/*/config.yaml")]
     assert sorted(config["model"]["layers"] for config in configs) == [2, 3]
 
@@ -120,3 +121,33 @@ def test_the_wheel_trains_anywhere_with_a_clean_terminal(tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
     assert "macro_f1" in done.stdout
     assert len(list(tmp_path.glob("outputs/*/result.json"))) == 1
+
+
+@pytest.mark.parametrize("name", ["données (1)", "2024", "O'Neil"])
+def test_paths_need_no_quotes_for_hydra(hetlab_command, tmp_path, name):
+    write(tmp_path / name, graph=item_spec(), items=items())
+    paths = [f"dataset.path={name}", f"hydra.run.dir={name}/run"]
+    hetlab_command("train", "dataset=tables", *paths, "trainer.max_epochs=1", "report=false")
+    assert (tmp_path / name / "run/result.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("override", "hint"), [("epochs=3", "trainer.max_epochs"), ("dataset.path=x", "dataset=tables")]
+)
+def test_a_misplaced_setting_gets_a_hint(hetlab_command, override, hint):
+    with pytest.raises(SystemExit, match=hint):
+        hetlab_command("train", override)
+
+
+@pytest.mark.parametrize("command", ["train", "--help"])
+def test_a_closed_pipe_is_quiet_and_costs_no_seed(tmp_path, command):
+    reader, writer = os.pipe()
+    os.close(reader)
+    settings = ["runs=2", "trainer.max_epochs=1", "report=false", f"hydra.run.dir={tmp_path}"]
+    arguments = [sys.executable, "-m", "hetlab", command, *settings]
+    ended = subprocess.run(arguments, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert ended.stderr == b""
+    if command == "train":
+        assert ended.returncode == 0
+        assert len(json.loads((tmp_path / "result.json").read_text())["runs"]) == 2

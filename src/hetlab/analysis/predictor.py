@@ -176,7 +176,7 @@ def _in_order_of_training(graph: Graph, seed: SavedSeed) -> Graph:
                 "This model has learned a vector for each node, so it cannot predict for other "
                 f"nodes than those of training. Of {trained.name!r}, {len(found) - known:,} are "
                 f"new and {trained.count - known:,} are missing. Train on these data, or with "
-                "model.embeddings=false."
+                "a model that has no such vectors (model.embeddings=false, where it is a setting)."
             )
         orders.append(found.argsort())
     return replace(subgraph(graph, orders), schema=seed.model.schema)

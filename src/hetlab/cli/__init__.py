@@ -1,8 +1,10 @@
 """The `hetlab` command. Each subcommand is a module with `main(arguments)`, imported on use."""
 
 import importlib
+import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from hetlab import __version__
 from hetlab.errors import HetlabError, unknown
@@ -26,10 +28,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
             importlib.import_module(f"hetlab.cli.{command}").main(rest)
         else:
             raise unknown("command", command, COMMANDS)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        discard_output()
+        sys.exit(141)
     except (HetlabError, OSError) as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def discard_output() -> None:
+    """For when the reader of a pipe has left: any later write, or the last flush, would fail."""
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
 
 def _usage() -> str:

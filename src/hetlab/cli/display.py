@@ -41,7 +41,7 @@ def show_result(result: Result, path: Path) -> None:
             )
         table.add_row(name, *cells)
     print(f"\n{result.model} on {result.dataset}, {seeds} seed{'s' * (seeds > 1)}")
-    Console().print(table)
+    _print(table)
     print(f"Saved in {path}")
 
 
@@ -64,4 +64,12 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     for row in rows:
         table.add_row(*(Text(cell if cell.isprintable() else repr(cell)) for cell in row))
     if rows:
-        Console().print(table)
+        _print(table)
+
+
+def _print(table: Table) -> None:
+    """By way of `print`, since rich ends the program when it meets a closed pipe."""
+    console = Console()
+    with console.capture() as captured:
+        console.print(table)
+    print(captured.get(), end="")

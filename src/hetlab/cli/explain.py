@@ -68,32 +68,37 @@ def _show_relations(importance: RelationImportance) -> None:
 
 
 def _show_node(node: Explanation) -> None:
+    from hetlab.analysis.scores import format_number
     from hetlab.analysis.search import EXHAUSTIVE
     from hetlab.cli.display import show_table
 
     def named(node_type: str, node_id: dict[str, str]) -> str:
         return f"{node_type} {','.join(node_id.values())}"
 
+    def number(value: float, sign: str = "-") -> str:
+        return format_number(value, sign) if node.class_name is None else f"{value:{sign}.3f}"
+
+    def whose(node_type: str) -> str:
+        return f"other {node_type} nodes" if node_type == node.node_type else node_type
+
     if node.class_name is None:
-        digits, figures = ".4g", ("effect", "prediction without")
-        print(f"{named(node.node_type, node.id)}: predicted {node.estimate:.4g}")
+        figures, answer = ("effect", "prediction without"), "predicted"
     else:
-        digits, figures = ".3f", ("effect (log-odds)", "probability without")
-        print(
-            f"{named(node.node_type, node.id)}: {node.class_name}, probability {node.estimate:.3f}"
-        )
+        figures = ("effect (log-odds)", "probability without")
+        answer = f"{node.class_name}, probability"
+    print(f"{named(node.node_type, node.id)}: {answer} {number(node.estimate)}")
     neighbours = [
         f"{named(each.node_type, each.id)} ({', '.join(each.relations)})"
         for each in node.neighbours
     ]
     columns = [
-        f"its own {each.name}" if each.own else f"{each.node_type}: {each.name}"
+        f"its own {each.name}" if each.own else f"{whose(each.node_type)}: {each.name}"
         for each in node.columns
     ]
 
     def show(kind: str, names: list[str], causes: Sequence[Neighbour | Column], count: int) -> None:
         rows = [
-            (name, f"{cause.effect:+{digits}}", f"{cause.without:{digits}}")
+            (name, number(cause.effect, "+"), number(cause.without))
             for name, cause in zip(names, causes, strict=True)
         ]
         searched = ", searched in groups" if count > EXHAUSTIVE else ""

@@ -37,10 +37,11 @@ def main(arguments: Sequence[str]) -> None:
     predictor = run.on(given.data)
     predictions = predictor.predictions()
     predictions.save(out)
+    if given.embeddings:
+        predictor.embeddings().save(given.embeddings)
     show_scores_by_part(predictions.scores)
     print(f"Wrote {len(predictions.array):,} predictions to {out}")
     if given.embeddings:
-        predictor.embeddings().save(given.embeddings)
         print(f"Wrote their embeddings to {given.embeddings}")
 
 

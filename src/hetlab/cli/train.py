@@ -1,27 +1,43 @@
 """`hetlab train`: Hydra's command line, sweeps included."""
 
 import os
+import re
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from hetlab.cli import discard_output
 from hetlab.config.compose import CONF, expand_depth, explaining_mistakes, resolve
 from hetlab.errors import HetlabError
 
+_PATHS = ("dataset.path", "dataset.labels", "hydra.run.dir", "hydra.sweep.dir")
+
 
 def main(arguments: Sequence[str]) -> None:
-    arguments = expand_depth(arguments)
+    arguments = expand_depth([_with_quoted_path(each) for each in arguments])
+    # Hydra takes no flag between two overrides.
+    arguments.sort(key=lambda each: each not in ("-m", "--multirun"))
     sys.argv = ["hetlab train", *arguments]
     # Hydra then raises its errors in place of printing them, and they can be put more shortly.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     with explaining_mistakes(arguments):
         hydra.main(str(CONF), "train", version_base="1.3")(_job)()
+
+
+def _with_quoted_path(argument: str) -> str:
+    """Hydra's grammar refuses a path with an accent or brackets, and reads `2024` as a number."""
+    key, _, value = argument.partition("=")
+    hydras_own = re.search(r"""^['"]|,|\$\{|\\[ =()]|^(null)?$""", value)
+    if key not in _PATHS or hydras_own:
+        return argument
+    return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
 
 
 def _job(config: DictConfig) -> None:
@@ -38,6 +54,16 @@ def _job(config: DictConfig) -> None:
         raise HetlabError("Not every job of the sweep finished; see above.") from error
 
 
+@contextmanager
+def _even_if_unread() -> Iterator[None]:
+    """Training goes on when the reader of its output leaves, as `head` does."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        discard_output()
+
+
 def _train(settings: dict, path: Path, sweep: bool) -> None:
     from hetlab.analysis.report import report_after_training
     from hetlab.cli.display import show_result, show_seed
@@ -46,13 +72,15 @@ def _train(settings: dict, path: Path, sweep: bool) -> None:
 
     run, folder = build_run(settings), RunFolder(path)
     try:
-        result = run.train(folder, on_seed=show_seed)
+        result = run.train(folder, on_seed=_even_if_unread()(show_seed))
     except KeyboardInterrupt:
         message = f"Interrupted. Finished seeds and the best checkpoint so far are in {path}"
         print(message, file=sys.stderr)
         raise
-    show_result(result, path)
+    with _even_if_unread():
+        show_result(result, path)
     if not (sweep and settings["report"] == "auto"):
         report_after_training(folder, run.data.graph, settings["report"])
     if folder.report.exists():
-        print(f"Report: {folder.report}")
+        with _even_if_unread():
+            print(f"Report: {folder.report}")

@@ -101,6 +101,11 @@ def _unknown_key(key: str, overrides: Sequence[str]) -> HetlabError:
     except HydraException:
         return HetlabError(f"Unknown setting {key!r}.")
     if not isinstance(settings.get(section), dict):
+        inner = [name for name, _ in _flattened(settings) if "." in name and name.endswith(key)]
+        if inner:
+            return HetlabError(f"Unknown setting {key!r}. Did you mean {inner[0]!r}?")
         return unknown("setting", key, settings)
+    if key == "dataset.path" and not choice:
+        return HetlabError("dataset.path needs the kind of data beside it, such as dataset=tables.")
     own = (name for name in settings[section] if name not in ("_target_", "name"))
     return unknown("setting", key, (f"{section}.{name}" for name in own))
