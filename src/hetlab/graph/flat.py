@@ -1,13 +1,15 @@
 """The nodes of several types numbered in one sequence, for models that see one graph."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from hetlab.graph.graph import Graph
 from hetlab.graph.schema import Schema
+from hetlab.graph.typed_edges import TypedEdges
 from hetlab.ops import SparsePattern
 
 Types = tuple[int, ...]
@@ -32,20 +34,15 @@ class FlatEdges:
     """Of each entry. Self-loops have the number after the schema's last relation."""
 
     def __init__(self, graph: Graph, senders: Types, receivers: Types) -> None:
-        *starts, columns = accumulate(map(graph.count, senders), initial=0)
-        start, rows = dict(zip(senders, starts, strict=True)), sum(map(graph.count, receivers))
-        relations = [k for receiver in receivers for k in graph.schema.incoming(receiver)]
-        loops = torch.arange(rows, device=graph.device).expand(2, -1)
-        parts = []
-        for k in relations:
-            ends = graph.schema.relations[k]
-            shift = loops.new_tensor([[start[ends.sender]], [start[ends.receiver]]])
-            parts.append(graph.edges[k] + shift)
-        sender, receiver = torch.cat([*parts, loops], dim=1)
-        self.pattern, order = SparsePattern.sorting(receiver, sender, (rows, columns))
-        numbers = loops.new_tensor([*relations, len(graph.schema.relations)])
-        sizes = loops.new_tensor([part.shape[1] for part in (*parts, loops)])
-        self.relation = numbers.repeat_interleave(sizes)[order]
+        edges, rows = TypedEdges.among(graph, senders), sum(map(graph.count, receivers))
+        wanted, loops = edges.receiver < rows, torch.arange(rows, device=graph.device)
+        self.pattern, order = SparsePattern.sorting(
+            torch.cat([edges.receiver[wanted], loops]),
+            torch.cat([edges.sender[wanted], loops]),
+            (rows, edges.nodes),
+        )
+        relation = loops.new_tensor(edges.relations)[edges.relation[wanted]]
+        self.relation = F.pad(relation, (0, rows), value=len(graph.schema.relations))[order]
 
 
 def in_degrees(graph: Graph, types: Sequence[int]) -> Tensor:
