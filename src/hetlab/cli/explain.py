@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import hetlab
 from hetlab.cli.predict import run_parser
+from hetlab.cli.startup import import_libraries
 from hetlab.errors import HetlabError
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ def main(arguments: Sequence[str]) -> None:
     if given.class_name and not given.node:
         raise HetlabError("--class needs a --node to explain.")
 
+    import_libraries()
     run = hetlab.load(given.run, given.seed)
     data = run.on(given.data)
     node = given.node and run.explain(given.node, data, class_name=given.class_name, top=given.top)

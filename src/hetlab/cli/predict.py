@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import hetlab
+from hetlab.cli.startup import import_libraries
 from hetlab.errors import HetlabError
 
 _DEFAULT_OUT = Path("predictions.csv")
@@ -30,6 +31,7 @@ def main(arguments: Sequence[str]) -> None:
         raise HetlabError(f"{_DEFAULT_OUT} exists. To replace it, name it with --out.")
     out = given.out or _DEFAULT_OUT
 
+    import_libraries()
     from hetlab.cli.display import show_scores_by_part
 
     run = hetlab.load(given.run, given.seed)

@@ -1,13 +1,10 @@
 """`hetlab train`: Hydra's command line, sweeps included."""
 
-import gc
-import importlib
 import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +15,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from hetlab.cli import discard_output
+from hetlab.cli.startup import import_libraries
 from hetlab.config.compose import CONF, expand_depth, explaining_mistakes, resolve
 from hetlab.errors import HetlabError
 
@@ -68,17 +66,8 @@ def _even_if_unread() -> Iterator[None]:
         discard_output()
 
 
-@cache
-def _import_libraries() -> None:
-    """Torch and Lightning make a great many objects, which the garbage collector need never visit."""
-    gc.disable()
-    importlib.import_module("hetlab.config.build")
-    gc.freeze()
-    gc.enable()
-
-
 def _train(settings: dict[str, Any], path: Path, sweep: bool) -> None:
-    _import_libraries()
+    import_libraries()
     from hetlab.analysis.report import report_after_training
     from hetlab.cli.display import show_result, show_seed
     from hetlab.config.build import build_run
