@@ -1,16 +1,17 @@
 # @package _global_
-# After the authors' settings for HGB, with fewer hidden units than their 512.
-patience: 50
+# The authors' meta-paths for HGB; the rest was chosen on validation.
+patience: 30
 trainer:
   max_epochs: 200
 model:
   hops: 4
   label_hops: 4
   hidden: 64
-  task_layers: 4
-  normalise_logits: true
-  input_dropout: 0.1
+  task_layers: 2
+  normalise_logits: false
+  input_dropout: 0.5
   dropout: 0.5
   embeddings: true
-  lr: 0.001
+  lr: 0.002
   weight_decay: 0
+  class_balance: 0.7
