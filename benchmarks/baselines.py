@@ -6,47 +6,41 @@ magnn: the time to sample MAGNN's instances on dblp, in epochs.
 """
 
 import argparse
-import os
-import subprocess
-import sys
+import math
 import tempfile
 import time
 from itertools import product
-from pathlib import Path
 
-from epoch import hetlab_milliseconds, output_of
+from epoch import hetlab_milliseconds
+from measuring import MEMORY_LIMIT_GIB, command_cost, print_header, print_row
+from models import MODELS, fastest_peer
 
-from hetlab.config.compose import CONF, compose
+from hetlab.config.build import build_run
+from hetlab.config.compose import compose
+from hetlab.models.magnn import Instances
 
 
 def speed(arguments):
-    print("| model | data set | hetlab, ms | PyG, ms | ratio |\n|---|---|---|---|---|")
-    peer = Path(__file__).with_name("pyg_layers.py")
+    print_header("model", "data set", "hetlab, ms", "PyG, ms", "ratio")
     for model, dataset in product(arguments.models or ["gat", "hgt", "han"], arguments.datasets):
-        overrides = [f"model={model}", f"dataset={dataset}"]
-        ours = hetlab_milliseconds(overrides, arguments.epochs)
-        theirs = output_of([sys.executable, peer, *overrides]).strip()
-        ratio = f"{float(theirs) / ours:.1f}" if theirs[0].isdigit() else ""
-        print(f"| {model} | {dataset} | {ours:.0f} | {theirs} | {ratio} |", flush=True)
+        ours = hetlab_milliseconds([f"model={model}", f"dataset={dataset}"], arguments.epochs)
+        theirs, _ = fastest_peer(model, dataset, [])
+        compared = [f"{theirs:.0f}", f"{theirs / ours:.1f}"]
+        if theirs == math.inf:
+            compared = [f"over {MEMORY_LIMIT_GIB} GiB", ""]
+        print_row(model, dataset, f"{ours:.0f}", *compared)
 
 
 def memory(arguments):
-    print("| model | peak on dblp, GiB |\n|---|---|")
-    for model in arguments.models or sorted(path.stem for path in CONF.glob("model/*.yaml")):
+    print_header("model", "peak on dblp, GiB")
+    for model in arguments.models or MODELS:
         with tempfile.TemporaryDirectory() as folder:
-            command = [sys.executable, "-m", "hetlab", "train", f"model={model}", "dataset=dblp"]
-            command += ["trainer=cpu", "trainer.max_epochs=5", f"hydra.run.dir='{folder}'"]
-            process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-        # Linux counts in KiB, macOS in bytes.
-        gib = usage.ru_maxrss / 2 ** (30 if sys.platform == "darwin" else 20)
-        print(f"| {model} | {'failed' if status else f'{gib:.2f}'} |", flush=True)
+            settings = [f"model={model}", "dataset=dblp", "trainer=cpu", "trainer.max_epochs=5"]
+            _, mib = command_cost("-m", "hetlab", "train", *settings, f"hydra.run.dir={folder}")
+        print_row(model, f"{mib / 1024:.2f}")
 
 
 def magnn(arguments):
-    from hetlab.config.build import build_run
-    from hetlab.models.magnn import Instances
-
     overrides = ["model=magnn", "dataset=dblp"]
     run = build_run(compose(overrides))
     graph = run.data.graph
@@ -57,12 +51,11 @@ def magnn(arguments):
         _ = sample.mean.T, sample.of_nodes.transposed  # built for the first backward pass
     preparation = 1000 * (time.perf_counter() - start)
     epoch = hetlab_milliseconds(overrides, arguments.epochs)
-    print("| MAGNN's preparation on dblp, ms | an epoch, ms | ratio |\n|---|---|---|")
-    print(f"| {preparation:.0f} | {epoch:.0f} | {preparation / epoch:.1f} |")
+    print_header("MAGNN's preparation on dblp, ms", "an epoch, ms", "ratio")
+    print_row(f"{preparation:.0f}", f"{epoch:.0f}", f"{preparation / epoch:.1f}")
 
 
 def main():
-    # Memory comes first: a child's peak starts at its parent's size, and `magnn` loads torch.
     parts = {part.__name__: part for part in (memory, speed, magnn)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -74,7 +67,6 @@ def main():
     arguments = parser.parse_args()
     for name in [arguments.only] if arguments.only else parts:
         parts[name](arguments)
-        print()
 
 
 if __name__ == "__main__":
