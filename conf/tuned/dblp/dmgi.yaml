@@ -1,7 +1,7 @@
 # @package _global_
 # Appendix C of the tree-network paper.
 # Its 10,000 epochs at lr 0.0005 are taken as 500 steps that are 20 times as long.
-patience: 500
+patience: 100
 model:
   metapaths:
     - [author, paper, author]

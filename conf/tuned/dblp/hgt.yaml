@@ -1,5 +1,6 @@
 # @package _global_
-# Appendix C of the tree-network paper.
+# Appendix C of the tree-network paper, with less than its patience of 100.
+patience: 30
 model:
   layers: 3
   hidden: 64

@@ -1,6 +1,6 @@
 # @package _global_
-# After the authors' settings for HGB, with fewer hidden units than their 512.
-patience: 50
+# The authors' meta-paths for HGB, which leave out the terms; the rest was chosen on validation.
+patience: 30
 trainer:
   max_epochs: 200
 model:
@@ -14,6 +14,38 @@ model:
     - [paper, paper, subject]
     - [paper, author, paper]
     - [paper, subject, paper]
+    - [paper, paper, paper, paper]
+    - [paper, paper, paper, author]
+    - [paper, paper, paper, subject]
+    - [paper, paper, author, paper]
+    - [paper, paper, subject, paper]
+    - [paper, author, paper, paper]
+    - [paper, author, paper, author]
+    - [paper, author, paper, subject]
+    - [paper, subject, paper, paper]
+    - [paper, subject, paper, author]
+    - [paper, subject, paper, subject]
+    - [paper, paper, paper, paper, paper]
+    - [paper, paper, paper, paper, author]
+    - [paper, paper, paper, paper, subject]
+    - [paper, paper, paper, author, paper]
+    - [paper, paper, paper, subject, paper]
+    - [paper, paper, author, paper, paper]
+    - [paper, paper, author, paper, author]
+    - [paper, paper, author, paper, subject]
+    - [paper, paper, subject, paper, paper]
+    - [paper, paper, subject, paper, author]
+    - [paper, paper, subject, paper, subject]
+    - [paper, author, paper, paper, paper]
+    - [paper, author, paper, paper, author]
+    - [paper, author, paper, paper, subject]
+    - [paper, author, paper, author, paper]
+    - [paper, author, paper, subject, paper]
+    - [paper, subject, paper, paper, paper]
+    - [paper, subject, paper, paper, author]
+    - [paper, subject, paper, paper, subject]
+    - [paper, subject, paper, author, paper]
+    - [paper, subject, paper, subject, paper]
   label_metapaths:
     - [paper, paper]
     - [paper, paper, paper]
@@ -24,11 +56,10 @@ model:
     - [paper, paper, subject, paper]
     - [paper, author, paper, paper]
     - [paper, subject, paper, paper]
-  hidden: 128
-  task_layers: 3
+  hidden: 64
+  task_layers: 2
   normalise_logits: true
-  input_dropout: 0.1
+  input_dropout: 0.5
   dropout: 0.5
-  embeddings: true
-  lr: 0.001
+  lr: 0.003
   weight_decay: 0

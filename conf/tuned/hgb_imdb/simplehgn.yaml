@@ -1,12 +1,13 @@
 # @package _global_
-# After the authors' settings for HGB, with fewer hidden units than their 512.
+# Chosen on validation. With the authors' five layers and no class_balance, few labels are predicted.
 patience: 30
 trainer:
   max_epochs: 300
 model:
-  layers: 5
+  layers: 2
   slope: 0.1
   weight_decay: 0.0002
+  class_balance: 0.7
   hidden: 64
   heads: 8
   dropout: 0.5
