@@ -1,30 +1,32 @@
 """Time an epoch of `hetlab train` beside the plain PyG implementation, on the CPU.
 
-Our time is that of the whole fit, with Lightning, validation, logging and checkpoints, divided by
-its epochs. Every measurement has a process of its own. Run it on a quiet machine.
+Our time is that of the whole fit, with preparation, Lightning, validation, logging and checkpoints,
+divided by its epochs. Run it on a quiet machine.
 """
 
 import argparse
 import json
 import shlex
 import subprocess
-import sys
 import tempfile
 from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
 
-
-def output_of(command):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+from measuring import command_cost, print_header, print_row
+from models import fastest_peer
 
 
 def hetlab_milliseconds(overrides, epochs):
     with tempfile.TemporaryDirectory() as folder:
-        fixed = [f"trainer.max_epochs={epochs}", f"patience={epochs}", f"hydra.run.dir='{folder}'"]
-        output_of([sys.executable, "-m", "hetlab", "train", "trainer=cpu", *overrides, *fixed])
+        fixed = [f"trainer.max_epochs={epochs}", f"patience={epochs}", f"hydra.run.dir={folder}"]
+        command_cost("-m", "hetlab", "train", "trainer=cpu", "report=false", *overrides, *fixed)
         (run,) = json.loads(Path(folder, "result.json").read_text())["runs"]
     return 1000 * run["fit_seconds"] / run["epochs"]
+
+
+def printed_milliseconds(command):
+    return float(subprocess.check_output(shlex.split(command), text=True).split()[-1])
 
 
 def main():
@@ -38,24 +40,21 @@ def main():
         metavar="COMMAND",
         help="one more peer: a command with {model} and {dataset} that prints milliseconds last",
     )
-    arguments = parser.parse_args()
+    given = parser.parse_args()
 
-    peers = ["plain PyG", *(["other"] if arguments.against else [])]
-    print(f"| model | data set | hetlab, ms | {' | '.join(f'{p}, ms | ratio' for p in peers)} |")
-    print("|---" * (3 + 2 * len(peers)) + "|")
+    other = ["other, ms", "ratio"] if given.against else []
+    print_header("model", "data set", "hetlab, ms", "plain PyG, ms", "ratio", *other)
     ratios = []
-    for model, dataset in product(arguments.models, arguments.datasets):
-        overrides = [f"model={model}", f"dataset={dataset}", *arguments.overrides]
-        commands = [[sys.executable, Path(__file__).with_name("plain.py"), *overrides]]
-        if arguments.against:
-            commands.append(shlex.split(arguments.against.format(model=model, dataset=dataset)))
-        ours = hetlab_milliseconds(overrides, arguments.epochs)
-        theirs = [float(output_of(command).split()[-1]) for command in commands]
+    for model, dataset in product(given.models, given.datasets):
+        overrides = [f"model={model}", f"dataset={dataset}", *given.overrides]
+        ours = hetlab_milliseconds(overrides, given.epochs)
+        theirs = [fastest_peer(model, dataset, given.overrides)[0]]
+        if given.against:
+            theirs.append(printed_milliseconds(given.against.format(model=model, dataset=dataset)))
         ratios.append([time / ours for time in theirs])
-        cells = " | ".join(f"{time:.0f} | {time / ours:.1f}" for time in theirs)
-        print(f"| {model} | {dataset} | {ours:.1f} | {cells} |", flush=True)
-    means = " | ".join(f"| {geometric_mean(each):.1f}" for each in zip(*ratios, strict=True))
-    print(f"| geometric mean | | | {means} |")
+        print_row(model, dataset, f"{ours:.1f}", *(f"{t:.0f} | {t / ours:.1f}" for t in theirs))
+    means = (f"| {geometric_mean(each):.1f}" for each in zip(*ratios, strict=True))
+    print_row("geometric mean", "", "", *means)
 
 
 if __name__ == "__main__":
