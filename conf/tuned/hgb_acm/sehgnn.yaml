@@ -56,10 +56,10 @@ model:
     - [paper, paper, subject, paper]
     - [paper, author, paper, paper]
     - [paper, subject, paper, paper]
-  hidden: 64
-  task_layers: 2
+  hidden: 128
+  task_layers: 3
   normalise_logits: true
   input_dropout: 0.5
   dropout: 0.5
-  lr: 0.003
+  lr: 0.002
   weight_decay: 0
