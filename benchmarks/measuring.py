@@ -3,13 +3,16 @@
 import multiprocessing
 import os
 import resource
+import signal
 import statistics
 import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 
-MEMORY_LIMIT_GIB = 12
+MEMORY_LIMIT_GIB, TIME_LIMIT_SECONDS = 12, 120
+PAST_LIMITS = f"over {MEMORY_LIMIT_GIB} GiB or {TIME_LIMIT_SECONDS} s"
 # Linux counts peak memory in KiB, macOS in bytes.
 _UNITS_IN_MIB = 2**20 if sys.platform == "darwin" else 2**10
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -37,12 +40,16 @@ class Stopwatch:
 
 
 def measured(function, *arguments):
-    """A call's value, or None if it runs out of memory, and the MiB that it adds at its peak."""
+    """A call's value, or None if it passes a limit, and the MiB that it adds at its peak."""
     with ProcessPoolExecutor(1, _CONTEXT) as pool:
-        return pool.submit(_with_peak, function, *arguments).result()
+        try:
+            return pool.submit(_with_peak, function, *arguments).result()
+        except BrokenProcessPool:
+            return None, 0
 
 
 def _with_peak(function, *arguments):
+    signal.alarm(TIME_LIMIT_SECONDS)
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT_GIB << 30,) * 2)
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     try:

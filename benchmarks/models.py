@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from measuring import MEMORY_LIMIT_GIB, Stopwatch, measured, print_header, print_row
+from measuring import PAST_LIMITS, Stopwatch, measured, print_header, print_row
 from peers import PEERS, peer_milliseconds
 from pytorch_lightning import Callback
 from shapes import CASES, SHAPES, Shape
@@ -57,7 +57,7 @@ def peer_epoch(peer, *chosen):
 
 
 def fastest_peer(model, *chosen):
-    """Its milliseconds, infinite if it runs out of memory, and its MiB."""
+    """Its milliseconds, infinite if it passes a limit, and its MiB."""
     costs = (measured(peer_epoch, peer, model, *chosen) for peer in PEERS[model])
     return min((time or math.inf, memory) for time, memory in costs)
 
@@ -68,13 +68,13 @@ def compare(model, *chosen, with_peers):
     except HetlabError as error:
         return [f"refused: {error}"]
     if times is None:
-        return [f"over {MEMORY_LIMIT_GIB} GiB"]
+        return [PAST_LIMITS]
     cells = [f"{times[0]:.0f}", f"{times[1]:.1f}", f"{memory:.0f}"]
     if not (with_peers and model in PEERS):
         return [*cells, "", "", ""]
     theirs, their_memory = fastest_peer(model, *chosen)
     if theirs == math.inf:
-        return [*cells, "", f"over {MEMORY_LIMIT_GIB} GiB", ""]
+        return [*cells, "", PAST_LIMITS, ""]
     return [*cells, f"{theirs:.0f}", f"{their_memory:.0f}", f"{theirs / times[1]:.1f}"]
 
 
