@@ -77,6 +77,14 @@ def test_shuffling_rows_changes_no_prediction(planted, tmp_path):
     assert found.scores["test"] == approx(planted.predictions.scores["test"])
 
 
+@pytest.mark.parametrize("model", ["han", "magnn", "dmgi"])
+def test_shuffling_rows_changes_no_sample_of_walks(model, tmp_path):
+    rows = planted_rows(60)
+    run = hetlab.fit(write_planted(tmp_path / "given", rows), model, walks=2, max_epochs=2)
+    found = run.predict(write_planted(tmp_path / "shuffled", shuffled(rows)))
+    assert_same_predictions(found, run.predictions)
+
+
 def test_new_nodes_are_scored_well_and_apart_and_move_no_others(planted, tmp_path):
     new = planted_rows(100, seed=1, prefix="new")
     for row in new["accounts"][::2]:

@@ -67,13 +67,25 @@ def instances(graph: Graph, path: MetaPath, walks: int) -> Tensor:
     turn = torch.arange(len(nodes[0]), device=graph.device) - (taken.cumsum(0) - taken)[nodes[0]]
     number = ((turn.double() + 0.5) * (counts[0] / taken)[nodes[0]]).floor()
     for step, onward in zip(path.steps, counts[1:], strict=True):
-        pattern = graph.derived(step_pattern, step)
+        pattern = graph.derived(_step_by_id, step)
         before = torch.cat([onward.new_zeros(1), onward[pattern.columns].cumsum(0)])
         number += before[pattern.offsets[nodes[-1]]]
         edge = torch.searchsorted(before, number, right=True) - 1
         number -= before[edge]
         nodes.append(pattern.columns[edge])
     return torch.stack(nodes)
+
+
+def _step_by_id(graph: Graph, step: Step) -> SparsePattern:
+    """Each node's senders in the order of their ids, so that shuffled files give one sample."""
+    pattern = graph.derived(step_pattern, step)
+    ids = graph.ids[graph.schema.relations[step[0]].sender]
+    if not ids:
+        return pattern
+    keys = ["\0".join(row) for row in zip(*ids.values(), strict=True)]
+    by_id = sorted(range(len(keys)), key=lambda node: (len(keys[node]), keys[node]))
+    order = pattern.columns.new_tensor(by_id).argsort()[pattern.columns].argsort()
+    return SparsePattern.sorting(pattern.rows[order], pattern.columns[order], pattern.shape)[0]
 
 
 def neighbours(graph: Graph, path: MetaPath, walks: int | None) -> SparsePattern:
