@@ -69,8 +69,8 @@ def _checked_trainer(trainer: dict[str, Any], workers: int) -> dict[str, Any]:
         raise HetlabError(f"hetlab sets trainer.{min(fixed)} itself.")
     check_arguments("trainer", trainer, Trainer)
     devices = trainer["devices"]
-    if devices != 1 and not (isinstance(devices, list) and len(devices) == 1):
-        raise HetlabError(f"trainer.devices must be 1, or one GPU as in [2], not {devices!r}.")
+    single = devices == 1 or (isinstance(devices, list) and len(devices) == 1)
+    require(single, "trainer.devices", "1, or one GPU as in [2]", devices)
     accelerator = trainer["accelerator"]
     if accelerator == "auto":
         # Lightning would pick Apple's MPS too, which lacks the sparse kernels.

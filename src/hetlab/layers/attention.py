@@ -9,6 +9,7 @@ from hetlab.ops import SparsePattern, linear
 
 
 def head_width(hidden: int, heads: int) -> int:
+    """The units of one head. Heads that do not divide `hidden` are refused."""
     require(hidden % heads == 0, "model.heads", f"a divisor of model.hidden ({hidden})", heads)
     return hidden // heads
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from hetlab.errors import require
 from hetlab.graph import Graph, Schema
 from hetlab.layers.aggregators import AggregatorName
+from hetlab.layers.attention import head_width
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.projection import Projection
 from hetlab.layers.relational import TypeUpdate
@@ -42,7 +43,7 @@ class HetNetwork(NodeModel):
         **training: Any,
     ) -> None:
         super().__init__(schema, hidden, **training)
-        require(hidden % heads == 0, "model.heads", f"a divisor of model.hidden ({hidden})", heads)
+        head_width(hidden, heads)
         if not self.attention:
             rule = "for a model without attention"
             require(heads == 1, "model.heads", f"1 {rule}", heads)
