@@ -79,13 +79,17 @@ def instances(graph: Graph, path: MetaPath, walks: int) -> Tensor:
 def _step_by_id(graph: Graph, step: Step) -> SparsePattern:
     """Each node's senders in the order of their ids, so that shuffled files give one sample."""
     pattern = graph.derived(step_pattern, step)
-    ids = graph.ids[graph.schema.relations[step[0]].sender]
-    if not ids:
+    sender = graph.schema.relations[step[0]].sender
+    if not graph.ids[sender]:
         return pattern
-    keys = ["\0".join(row) for row in zip(*ids.values(), strict=True)]
-    by_id = sorted(range(len(keys)), key=lambda node: (len(keys[node]), keys[node]))
-    order = pattern.columns.new_tensor(by_id).argsort()[pattern.columns].argsort()
+    order = graph.derived(_id_ranks, sender)[pattern.columns].argsort()
     return SparsePattern.sorting(pattern.rows[order], pattern.columns[order], pattern.shape)[0]
+
+
+def _id_ranks(graph: Graph, node_type: int) -> Tensor:
+    keys = ["\0".join(row) for row in zip(*graph.ids[node_type].values(), strict=True)]
+    by_id = sorted(range(len(keys)), key=lambda node: (len(keys[node]), keys[node]))
+    return torch.tensor(by_id, dtype=torch.long, device=graph.device).argsort()
 
 
 def neighbours(graph: Graph, path: MetaPath, walks: int | None) -> SparsePattern:
