@@ -74,7 +74,7 @@ def _messages(edges: TypedEdges, read: Tensor, written: Tensor, dtype: torch.dty
     return Messages(sender, relation, receiver, weight, int(read.sum()), relations, len(own))
 
 
-class Tiles:
+class RelationTiles:
     """Messages as `scatter @ (each tile of (gather @ h) times its relation's weights)`.
 
     A relation with fewer receivers than senders averages before its weights, and any other after

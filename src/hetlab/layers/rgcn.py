@@ -9,7 +9,7 @@ Each convolution has a `layout`, which turns a layer's messages into its route, 
 import torch
 from torch import Tensor, nn
 
-from hetlab.graph.routes import BasisLayout, BasisRoute, Tiles, table_layout
+from hetlab.graph.routes import BasisLayout, BasisRoute, RelationTiles, table_layout
 from hetlab.ops import SparseMatrix
 
 
@@ -21,7 +21,7 @@ def _glorot(*shape: int) -> nn.Parameter:
 class RelationalConvolution(nn.Module):
     """W_r is free, or Σ_b a_rb V_b with `bases`, or block-diagonal with `blocks`."""
 
-    layout = Tiles
+    layout = RelationTiles
 
     def __init__(self, relations: int, hidden: int, bases: int | None, blocks: int | None) -> None:
         super().__init__()
@@ -40,7 +40,7 @@ class RelationalConvolution(nn.Module):
         full = full if self.mixture is None else self.mixture @ full
         return torch.cat([full.view(-1, *self.root.shape), self.root[None]])
 
-    def forward(self, h: Tensor, tiles: Tiles) -> Tensor:
+    def forward(self, h: Tensor, tiles: RelationTiles) -> Tensor:
         rows = (tiles.gather @ h).unflatten(0, (len(tiles.relation), tiles.size))
         messages = rows.bmm(self.matrices().index_select(0, tiles.relation))
         return tiles.scatter @ messages.flatten(0, 1) + self.bias
@@ -49,14 +49,14 @@ class RelationalConvolution(nn.Module):
 class DiagonalConvolution(nn.Module):
     """W_r = diag(w_r): the first layer of e-RGCN (Thanapalasingam et al., 2022)."""
 
-    layout = Tiles
+    layout = RelationTiles
 
     def __init__(self, relations: int, hidden: int) -> None:
         super().__init__()
         self.weight = _glorot(relations + 1, hidden)
         self.bias = nn.Parameter(torch.zeros(hidden))
 
-    def forward(self, h: Tensor, tiles: Tiles) -> Tensor:
+    def forward(self, h: Tensor, tiles: RelationTiles) -> Tensor:
         rows = (tiles.gather @ h).unflatten(0, (len(tiles.relation), tiles.size))
         messages = rows * self.weight.index_select(0, tiles.relation)[:, None]
         return tiles.scatter @ messages.flatten(0, 1) + self.bias
