@@ -6,8 +6,8 @@ import pytest
 import hetlab
 
 PACKAGE = Path(hetlab.__file__).parent
-ORDER = ["ops", "graph", "data", "layers", "models", "training", "analysis", "config", "api"]
-ORDER += ["testing", "cli"]
+ORDER = ["ops", "graph", "data", "layers", "models", "training", "analysis", "config"]
+ORDER += ["studies", "api", "testing", "cli"]
 EVERYWHERE = {"errors", "files", "settings"}
 
 
