@@ -7,8 +7,8 @@ from sklearn.metrics import confusion_matrix, f1_score
 
 import hetlab
 from hetlab.analysis import report
+from hetlab.analysis.formatting import format_score
 from hetlab.analysis.relations import relation_importance
-from hetlab.analysis.scores import format_score
 from tests.support.graphs import make_data
 
 MARKUP = "<script>alert('$x$')</script>\"&"

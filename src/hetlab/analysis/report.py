@@ -10,10 +10,11 @@ import yaml
 from torch import Tensor
 
 from hetlab import __version__
+from hetlab.analysis.formatting import format_score
 from hetlab.analysis.predictor import Predictor
 from hetlab.analysis.relations import relation_importance
 from hetlab.analysis.saved import SavedRun
-from hetlab.analysis.scores import class_scores, confusion, format_score, majority_estimates
+from hetlab.analysis.scores import class_scores, confusion, majority_estimates
 from hetlab.files import atomic_path
 from hetlab.graph import Graph, Split
 from hetlab.settings import ReportSetting

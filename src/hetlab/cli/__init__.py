@@ -12,6 +12,7 @@ from hetlab.errors import HetlabError, unknown
 COMMANDS = {
     "init": "Draft a graph.yaml for your tables: hetlab init FOLDER --label COLUMN",
     "train": "Train a model: hetlab train model=hetgtan dataset=dblp runs=10",
+    "tune": "Search a model's settings: hetlab tune model=hetgtan dataset=imdb trials=50",
     "predict": "Apply a run: hetlab predict RUN --data new/graph.yaml --out predictions.csv",
     "explain": "Show what a run relies on: hetlab explain RUN --node ID",
 }

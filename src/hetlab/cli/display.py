@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hetlab.analysis.scores import format_score
+from hetlab.analysis.formatting import format_score
 from hetlab.training.result import Result, SeedResult
 
 

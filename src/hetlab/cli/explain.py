@@ -47,7 +47,7 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _show_relations(importance: RelationImportance) -> None:
-    from hetlab.analysis.scores import format_score
+    from hetlab.analysis.formatting import format_score
     from hetlab.cli.display import show_table
 
     name = importance.score_name
@@ -70,7 +70,7 @@ def _show_relations(importance: RelationImportance) -> None:
 
 
 def _show_node(node: Explanation) -> None:
-    from hetlab.analysis.scores import format_number
+    from hetlab.analysis.formatting import format_number
     from hetlab.analysis.search import EXHAUSTIVE
     from hetlab.cli.display import show_table
 

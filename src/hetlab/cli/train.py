@@ -23,7 +23,7 @@ _PATHS = ("dataset.path", "dataset.labels", "hydra.run.dir", "hydra.sweep.dir")
 
 
 def main(arguments: Sequence[str]) -> None:
-    arguments = expand_depth([_with_quoted_path(each) for each in arguments])
+    arguments = expand_depth([with_quoted_path(each) for each in arguments])
     # Hydra takes no flag between two overrides.
     arguments.sort(key=lambda each: each not in ("-m", "--multirun"))
     sys.argv = ["hetlab train", *arguments]
@@ -33,7 +33,7 @@ def main(arguments: Sequence[str]) -> None:
         hydra.main(str(CONF), "train", version_base="1.3")(_job)()
 
 
-def _with_quoted_path(argument: str) -> str:
+def with_quoted_path(argument: str) -> str:
     """Hydra's grammar refuses a path with an accent or brackets, and reads `2024` as a number."""
     key, _, value = argument.partition("=")
     hydras_own = re.search(r"""^['"]|,|\$\{|\\[ =()]|^(null)?$""", value)
@@ -57,7 +57,7 @@ def _job(config: DictConfig) -> None:
 
 
 @contextmanager
-def _even_if_unread() -> Iterator[None]:
+def even_if_unread() -> Iterator[None]:
     """Training goes on when the reader of its output leaves, as `head` does."""
     try:
         yield
@@ -75,15 +75,15 @@ def _train(settings: dict[str, Any], path: Path, sweep: bool) -> None:
 
     run, folder = build_run(settings), RunFolder(path)
     try:
-        result = run.train(folder, on_seed=_even_if_unread()(show_seed))
+        result = run.train(folder, on_seed=even_if_unread()(show_seed))
     except KeyboardInterrupt:
         message = f"Interrupted. Finished seeds and the best checkpoint so far are in {path}"
         print(message, file=sys.stderr)
         raise
-    with _even_if_unread():
+    with even_if_unread():
         show_result(result, path)
     if not (sweep and settings["report"] == "auto"):
         report_after_training(folder, run.data.graph, settings["report"])
     if folder.report.exists():
-        with _even_if_unread():
+        with even_if_unread():
             print(f"Report: {folder.report}")

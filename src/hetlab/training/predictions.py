@@ -1,9 +1,8 @@
 """The table of predictions: one row per target node, under the user's own ids."""
 
 import csv
-import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ import torch
 from torch import Tensor
 
 from hetlab.errors import HetlabError
-from hetlab.files import atomic_path
+from hetlab.files import atomic_path, inert
 from hetlab.graph import Graph, Split
 from hetlab.models.tasks import TASKS
 
@@ -21,8 +20,6 @@ Columns = dict[str, Any]
 """By name, a list of text or an array of numbers."""
 
 SPLIT_NAMES = {Split.NONE: "", Split.TRAIN: "train", Split.VAL: "val", Split.TEST: "test"}
-# A spreadsheet runs what starts with one of these signs, unless it is just a number.
-_FORMULA = re.compile(r"(?![+-]\d+([.,]\d+)?([eE][+-]?\d+)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r\n])")
 
 
 def split_names(splits: Sequence[Tensor]) -> list[str]:
@@ -75,16 +72,11 @@ def write_table(columns: Mapping[str, Any], path: Path) -> None:
 
 
 def write_csv(columns: Mapping[str, Any], path: Path) -> None:
-    """Text that a spreadsheet would run gets an apostrophe before it."""
-    cells = (each if isinstance(each, np.ndarray) else _inert(each) for each in columns.values())
+    cells = (each if isinstance(each, np.ndarray) else inert(each) for each in columns.values())
     with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(_inert(columns))
+        writer.writerow(inert(columns))
         writer.writerows(zip(*cells, strict=True))
-
-
-def _inert(cells: Iterable[str]) -> Iterable[str]:
-    return (f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells)
 
 
 def _write_parquet(columns: Mapping[str, Any], path: Path) -> None:

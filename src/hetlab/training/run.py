@@ -59,6 +59,8 @@ class Run:
     tracker: CsvTracker = field(default_factory=CsvTracker)
     callbacks: Sequence[Callback] = ()
     workers: int = 1
+    scores_test: bool = True
+    """If not, as in a search for settings, no test label is read."""
 
     def train(
         self, folder: RunFolder, on_seed: Callable[[SeedResult], None] | None = None
@@ -118,7 +120,8 @@ class Run:
                 best = keeper.best.model()
                 batches: Any = trainer.predict(best, datamodule=self.data)
             estimates = torch.cat(batches)
-            val, test = (self._scores(best, estimates, part) for part in (Split.VAL, Split.TEST))
+            val = self._scores(best, estimates, Split.VAL)
+            test = self._scores(best, estimates, Split.TEST) if self.scores_test else {}
             self.tracker.summarise(
                 {"epochs": epochs, "best_epoch": keeper.best.epoch}
                 | {f"best_val_{name}": value for name, value in val.items()}

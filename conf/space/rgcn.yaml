@@ -1,0 +1,7 @@
+defaults: [common, _self_]
+
+layers: [1, 2, 3]
+hidden: [16, 32, 64, 128]
+bases: [null, 2, 4, 8, 16]
+feature_dropout: [0, 0.2, 0.4, 0.6, 0.8]
+degrees: [false, true]

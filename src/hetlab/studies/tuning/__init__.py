@@ -1,0 +1,1 @@
+"""`hetlab tune`: a search of one model's settings, on validation alone."""

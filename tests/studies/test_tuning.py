@@ -1,0 +1,170 @@
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+import yaml
+
+from hetlab.config.compose import CONF
+from hetlab.models.tasks import Multiclass
+from hetlab.studies.tuning.command import Tuning
+from hetlab.studies.tuning.search import Pruning
+from hetlab.studies.tuning.space import parse_space
+from hetlab.studies.tuning.trials import Trial, Trials
+from tests.support import tables
+
+SMALL = ["dataset.nodes=200", "trainer.max_epochs=8"]
+MLP = ["model=mlp", *SMALL]
+EXAMPLE = Path(__file__).parents[2] / "examples" / "own_model"
+
+
+def trials(folder):
+    (path,) = folder.rglob("trials.json")
+    return json.loads(path.read_text())["trials"]
+
+
+def validation_score_of_printed_command(hetlab_command, printed, score):
+    _, *command = shlex.split(printed.splitlines()[-1])
+    hetlab_command(*command, "hydra.run.dir=again", "report=false")
+    return json.loads(Path("again/result.json").read_text())["val"][score]["mean"]
+
+
+@pytest.mark.parametrize("model", sorted(path.stem for path in CONF.glob("model/*.yaml")))
+def test_every_model_takes_every_value_of_its_space(model):
+    search = Tuning([f"model={model}", *SMALL]).search
+    schema = search.base.data.graph.schema
+    assert len(search.space) >= 3
+    for name, dimension in search.space.items():
+        for value in dimension.values:
+            spec = search.base.model
+            built = type(spec)(spec.target, spec.settings | {name: value}).build(schema)
+            assert list(built.parameters())
+
+
+def test_the_printed_command_gives_the_winners_score(hetlab_command, tmp_path):
+    fixed = ["depth=2", "model.hidden=16", "aggregator=mean"]
+    printed = hetlab_command("tune", *SMALL, *fixed, "trials=5", "runs=2", "seed=3")
+    found = trials(tmp_path)
+    best = max(found, key=lambda trial: trial["score"])
+    assert best["number"] > 0
+    assert validation_score_of_printed_command(hetlab_command, printed, "macro_f1") == best["score"]
+
+    current = yaml.safe_load((CONF / "model" / "hetgtan.yaml").read_text())
+    assert found[0]["settings"]["dropout"] == current["dropout"]
+    assert not best["settings"].keys() & {"layers", "hidden", "aggregator"}
+    model = yaml.safe_load((tmp_path / "again" / "config.yaml").read_text())["model"]
+    assert (model["layers"], model["hidden"], model["aggregator"]) == (2, 16, "mean")
+
+
+def test_a_regression_on_tables_seeks_the_lowest_error(hetlab_command, tmp_path):
+    rows = tables.items(60, x=lambda i: i % 7, label=lambda i: 3 * (i % 7) + 100)
+    spec = tables.item_spec("numeric: [x]", "task: regression")
+    folder = tables.write(tmp_path / "my données (1)", graph=spec, items=rows)
+    data = ["dataset=tables", f"dataset.path={folder.name}/graph.yaml"]
+    printed = hetlab_command("tune", "model=mlp", *data, "trials=4", "trainer.max_epochs=8")
+    scores = [trial["score"] for trial in trials(tmp_path)]
+    assert len(set(scores)) == 4
+    assert validation_score_of_printed_command(hetlab_command, printed, "rmse") == min(scores)
+
+
+def test_a_model_of_ones_own(hetlab_command, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLE)
+    own = ["--config-dir", EXAMPLE / "conf", "model=sage", *SMALL]
+    printed = hetlab_command("tune", *own, "trials=2", "space.lr=[0.02,0.05]")
+    best = max(trial["score"] for trial in trials(tmp_path))
+    assert validation_score_of_printed_command(hetlab_command, printed, "macro_f1") == best
+
+
+def test_only_validation_labels_are_scored(hetlab_command, tmp_path, monkeypatch):
+    scored, scores = [], Multiclass.scores
+    monkeypatch.setattr(Multiclass, "scores", lambda *x: scored.append(x[-1]) or scores(*x))
+    hetlab_command("tune", *MLP, "trials=2")
+    graph = Tuning(MLP).search.base.data.graph
+    validation = graph.labels[graph.split == 2].tolist()
+    assert [labels.tolist() for labels in scored] == [validation, validation]
+    kept = {path.name for path in tmp_path.rglob("*") if path.is_file()}
+    assert kept - {".lock"} == {"trials.json", "best.yaml"}
+
+
+def test_a_resumed_search_ends_as_an_undisturbed_one(hetlab_command, tmp_path, monkeypatch):
+    hetlab_command("tune", *MLP, "trials=12", "hydra.run.dir=whole")
+    check = Pruning.on_validation_end
+
+    def interrupted(self, trainer, model):
+        check(self, trainer, model)
+        if self.trial.number == 6 and trainer.current_epoch == 2:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
+        patch.setattr(Pruning, "on_validation_end", interrupted)
+        hetlab_command("tune", *MLP, "trials=12")
+    printed = hetlab_command("tune", *MLP, "trials=12")
+    assert printed.splitlines()[1].startswith("trial 7/12")
+    found = trials(tmp_path / "outputs")
+    assert found == trials(tmp_path / "whole")
+
+    pruned = [trial for trial in found if trial["state"] == "pruned"]
+    assert pruned and all(trial["number"] >= 5 and trial["score"] is None for trial in pruned)
+    assert "trial 12/12" not in hetlab_command("tune", *MLP, "trials=12")
+
+
+def test_a_trial_that_keeps_being_killed_is_given_up(hetlab_command, tmp_path):
+    hetlab_command("tune", *MLP, "trials=2", "hydra.run.dir=out")
+    record = Trials.load(path := tmp_path / "out" / "trials.json")
+    record.trials[1] = Trial(1, record.trials[1].settings, starts=2)
+    record.save(path)
+    hetlab_command("tune", *MLP, "trials=3", "hydra.run.dir=out")
+    assert [trial["state"] for trial in trials(tmp_path)] == ["complete", "failed", "complete"]
+
+
+def test_a_failing_trial_does_not_end_the_search(hetlab_command, tmp_path):
+    rest = ["weight_decay", "dropout", "hidden", "class_balance", "layers", "feature_dropout"]
+    space = ["space.lr=[0.01,0.02,1e30]", *(f"~space.{name}" for name in rest)]
+    printed = hetlab_command("tune", *MLP, *space, "trials=9")
+    states = {trial["settings"]["lr"]: trial["state"] for trial in trials(tmp_path)}
+    assert states == {0.005: "complete", 0.01: "complete", 0.02: "complete", 1e30: "failed"}
+    assert "NaN" in printed and "no more than these 4 trials" in printed
+    with pytest.raises(SystemExit, match=r"No trial finished.*NaN"):
+        hetlab_command("tune", *MLP, "model.lr=1e30", "trials=2")
+
+
+def test_searches_never_mix(hetlab_command):
+    changes = [[], ["dataset.graph_seed=1"], ["patience=7"], ["seed=1"], ["space.hidden=[8,16]"]]
+    folders = {Tuning([*MLP, *change]).search.folder for change in changes}
+    assert len(folders) == len(changes)
+    hetlab_command("tune", *MLP, "trials=1", "hydra.run.dir=out")
+    with pytest.raises(SystemExit, match="holds a search with other data"):
+        hetlab_command("tune", *MLP, "trials=2", "hydra.run.dir=out", "dataset.graph_seed=1")
+
+
+@pytest.mark.parametrize("higher_is_better", [True, False])
+def test_proposals_close_in_on_the_optimum(higher_is_better):
+    space = parse_space({"x": {"low": 0, "high": 1}})
+    record = Trials("", "score", higher_is_better)
+    for number in range(30):
+        settings = record.propose(space)
+        error = abs(settings["x"] - 0.8)
+        record.trials.append(
+            Trial(number, settings, "complete", -error if higher_is_better else error)
+        )
+    assert sum(abs(trial.settings["x"] - 0.8) < 0.15 for trial in record.trials[20:]) >= 6
+    assert record.best.settings["x"] == pytest.approx(0.8, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (["trials=many"], "trials must be a whole number from 1, not 'many'"),
+        (["space.heads=[1,2]"], "space.heads is no setting of the model mlp"),
+        (["space.lr=0.1"], "space.lr must be a list of values, or a range"),
+        (["space.lr={low:0,high:1,log:true}"], "space.lr.low must be above 0"),
+        (["space.dropout=[0,2]"], "model.dropout must be less than 1"),
+        (["space.lr=[1,2]", "model.lr=1"], "model.lr is fixed and space.lr is searched"),
+        (["model.hiden=3"], "Did you mean 'model.hidden'"),
+        (["workers=2"], "workers must be 1 in a search"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_written(hetlab_command, tmp_path, mistake, message):
+    with pytest.raises(SystemExit, match=message):
+        hetlab_command("tune", *MLP, *mistake)
+    assert not list(tmp_path.iterdir())
