@@ -13,7 +13,7 @@ from hetlab.analysis.report import report_after_training
 from hetlab.api.trained import TrainedRun
 from hetlab.config.build import build_run, instantiate
 from hetlab.config.compose import CONF, compose
-from hetlab.data.cache import load_graph
+from hetlab.data.storage import load_graph
 from hetlab.errors import HetlabError, unknown
 from hetlab.training.folder import RunFolder
 

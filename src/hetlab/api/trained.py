@@ -19,9 +19,9 @@ from hetlab.analysis.report import report_after_training, write_report
 from hetlab.analysis.saved import SavedRun
 from hetlab.config.build import instantiate
 from hetlab.config.checking import check_value
-from hetlab.data.cache import load_graph
 from hetlab.data.module import GraphData
 from hetlab.data.pyg import PygData
+from hetlab.data.storage import load_graph
 from hetlab.errors import HetlabError
 from hetlab.graph import Graph
 from hetlab.models.base import NodeModel

@@ -1,6 +1,7 @@
-"""Prepared graphs on disk: one safetensors file each, so nothing is ever unpickled."""
+"""Prepared graphs, and tensors derived from them, kept on disk and shared between processes."""
 
 import hashlib
+import inspect
 import json
 import logging
 import os
@@ -10,19 +11,25 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from logging.handlers import BufferingHandler
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 import torch
 from filelock import FileLock
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
 
-from hetlab.files import atomic_path
-from hetlab.graph import Graph, Schema
-from hetlab.ops import Features, SparseMatrix, SparsePattern
+from hetlab.data.storage import graph_from, save_graph, save_tensors
+from hetlab.graph import Graph
 
 log = logging.getLogger(__name__)
+
+_origins = WeakTensorKeyDictionary()
+"""For each tensor of a cached graph, its file and its name there."""
+_WORTH_KEEPING = 1 << 20
+"""From fewer bytes than this, building again is as quick as opening a file."""
 
 
 def cache_folder() -> Path:
@@ -42,40 +49,90 @@ def file_digest(path: Path) -> str:
 
 
 def cached_graph(checksum: str, build: Callable[[], Graph]) -> Graph:
-    """The graph whose inputs have this checksum. Of several jobs that ask at once, one builds.
+    """The graph whose inputs have this checksum, mapped from its file even if it was just built.
 
     The warnings of the build, such as those of dropped rows, are given again on each use.
     """
-    path = cache_folder() / "graphs" / f"{digest([checksum, _code_digest()])[:32]}.safetensors"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
-        with suppress(FileNotFoundError, SafetensorError), safe_open(path, "pt") as file:
-            graph = load_graph(path)
-            for warning in json.loads(file.metadata()["warnings"]):
-                log.warning(warning)
-            return graph
+
+    def write() -> None:
         with _recorded_warnings() as warnings:
             graph = build()
         save_graph(graph, path, {"warnings": json.dumps(warnings)})
-        return graph
+
+    path = cache_folder() / "graphs" / f"{digest([checksum, _code_digest()])[:32]}.safetensors"
+    tensors, metadata = _mapped(path, write)
+    for warning in json.loads(metadata["warnings"]):
+        log.warning(warning)
+    for name, tensor in tensors.items():
+        _origins[tensor] = path, name
+    return graph_from(tensors)
+
+
+def persisted(build: Callable[..., dict[str, Tensor]], *arguments: Any) -> dict[str, Tensor]:
+    """`build(*arguments)`, kept beside a cached graph and mapped from there.
+
+    Arguments are tensors and JSON values. The result is kept only if every tensor is one that
+    `cached_graph` returned, unchanged. So a view of a graph shares what depends on the tensors that
+    it kept, and can neither find nor store what depends on those that it replaced.
+    """
+    if "<" in build.__qualname__:
+        raise ValueError(f"{build.__qualname__} could depend on more than its arguments.")
+    tensors = [each for each in arguments if isinstance(each, Tensor)]
+    unchanged = all(each in _origins and not each._version for each in tensors)
+    paths = {_origins[each][0] for each in tensors} if unchanged else set()
+    large = sum(each.nbytes for each in tensors) >= _WORTH_KEEPING
+    if not (large and len(paths) == 1 and (graph := paths.pop()).exists()):
+        return build(*arguments)
+
+    def write() -> None:
+        # Mapped anew, since `_version` misses a write through NumPy.
+        stored = load_file(graph)
+        clean = (stored[_origins[x][1]] if isinstance(x, Tensor) else x for x in arguments)
+        save_tensors(build(*clean), path)
+
+    recipe = [build.__module__, build.__qualname__, file_digest(Path(inspect.getfile(build)))]
+    named = [{"tensor": _origins[x][1]} if isinstance(x, Tensor) else x for x in arguments]
+    path = graph.with_suffix(f".{digest([recipe, named])[:32]}.safetensors")
+    return _mapped(path, write)[0]
+
+
+def _mapped(path: Path, write: Callable[[], None]) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """A file's tensors and metadata. If it is missing or damaged, the first to ask writes it."""
+
+    # Tensors made in inference mode could not be trained on, and do not count their changes.
+    @torch.inference_mode(False)
+    def read() -> tuple[dict[str, Tensor], dict[str, str]]:
+        with safe_open(path, "pt") as file:
+            return file.get_tensors(), file.metadata()
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        with suppress(FileNotFoundError, SafetensorError):
+            return read()
+        write()
+        return read()
 
 
 @contextmanager
 def _recorded_warnings() -> Iterator[list[str]]:
-    """What the readers log. It is passed on at the end, whatever the user's logging setup."""
+    """What the readers log. It is held back, unless the build fails."""
     readers, records = logging.getLogger("hetlab.data"), BufferingHandler(sys.maxsize)
     level, propagate, warnings = readers.level, readers.propagate, list[str]()
+    failed = False
     readers.addHandler(records)
     readers.setLevel(logging.WARNING)
     readers.propagate = False
     try:
         yield warnings
+    except BaseException:
+        failed = True
+        raise
     finally:
         readers.removeHandler(records)
         readers.setLevel(level)
         readers.propagate = propagate
         warnings += [record.getMessage() for record in records.buffer]
-        for warning in warnings:
+        for warning in warnings if failed else ():
             log.warning(warning)
 
 
@@ -85,49 +142,3 @@ def _code_digest() -> str:
     package = Path(__file__).parents[1]
     sources = [path for part in ("data", "graph") for path in (package / part).rglob("*.py")]
     return digest([file_digest(path) for path in sorted(sources)])
-
-
-def save_graph(graph: Graph, path: Path, metadata: dict[str, str] | None = None) -> None:
-    """Saved runs hold such files too, so `load_graph` must go on reading this layout."""
-    ids = [{name: list(values) for name, values in columns.items()} for columns in graph.ids]
-    text = json.dumps({"schema": graph.schema.to_dict(), "ids": ids})
-    tensors = {
-        # A tensor, because the ids of a large graph pass the size limit of the file's header.
-        "json": torch.frombuffer(bytearray(text, "ascii"), dtype=torch.uint8),
-        "labels": graph.labels,
-        "split": graph.split,
-    }
-    for index, edges in enumerate(graph.edges):
-        tensors[f"edges.{index}"] = edges
-    for index, x in enumerate(graph.features):
-        if isinstance(x, SparseMatrix):
-            tensors[f"positions.{index}"] = torch.stack([x.pattern.rows, x.pattern.columns])
-            tensors[f"x.{index}"] = x.values
-        elif x is not None:
-            tensors[f"x.{index}"] = x
-    with atomic_path(path) as scratch:
-        # Cloned, since safetensors refuses tensors that share memory.
-        copies = {key: value.contiguous().clone() for key, value in tensors.items()}
-        save_file(copies, scratch, metadata)
-
-
-def load_graph(path: Path) -> Graph:
-    tensors = load_file(path)
-    stored = json.loads(tensors["json"].numpy().tobytes())
-    schema = Schema.from_dict(stored["schema"])
-    return Graph(
-        schema,
-        tuple(_features(tensors, schema, index) for index in range(len(schema.node_types))),
-        tuple(tensors[f"edges.{index}"] for index in range(len(schema.relations))),
-        tuple(stored["ids"]),
-        tensors["labels"],
-        tensors["split"],
-    )
-
-
-def _features(tensors: dict[str, Tensor], schema: Schema, index: int) -> Features | None:
-    if f"positions.{index}" not in tensors:
-        return tensors.get(f"x.{index}")
-    rows, columns = tensors[f"positions.{index}"]
-    shape = schema.node_types[index].count, schema.node_types[index].width
-    return SparseMatrix(SparsePattern(rows, columns, shape), tensors[f"x.{index}"])

@@ -91,7 +91,9 @@ def _features(name: str, store: Any) -> Features | None:
     if x.dim() != 2:
         raise HetlabError(f"`x` of {name!r} must be nodes × features, not {tuple(x.shape)}.")
     features = compact(x.detach().cpu().float())
-    if not (features if isinstance(features, Tensor) else features.values).isfinite().all():
+    values = features if isinstance(features, Tensor) else features.values
+    # The extremes show NaN and infinity too, and need no copy of the matrix.
+    if values.numel() and not torch.stack(values.aminmax()).isfinite().all():
         raise HetlabError(f"The features of {name!r} hold NaN or infinity.")
     return features
 

@@ -15,8 +15,8 @@ import yaml
 from pytorch_lightning import Callback, Trainer, seed_everything
 from torch import Tensor
 
-from hetlab.data.cache import save_graph
 from hetlab.data.module import GraphData
+from hetlab.data.storage import save_graph
 from hetlab.files import atomic_path
 from hetlab.graph import Split
 from hetlab.models.base import NodeModel
