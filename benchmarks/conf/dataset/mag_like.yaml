@@ -1,0 +1,4 @@
+_target_: mag.MagLike
+name: mag_like
+scale: 1.0
+split: default
