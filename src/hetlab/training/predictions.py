@@ -2,12 +2,14 @@
 
 import csv
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from itertools import compress
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress, takewhile
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import orjson
 import torch
 from torch import Tensor
 
@@ -20,6 +22,7 @@ Columns = dict[str, Any]
 """By name, a list of text or an array of numbers."""
 
 SPLIT_NAMES = {Split.NONE: "", Split.TRAIN: "train", Split.VAL: "val", Split.TEST: "test"}
+_ROWS_AT_ONCE = 1024
 
 
 def split_names(splits: Sequence[Tensor]) -> list[str]:
@@ -72,11 +75,33 @@ def write_table(columns: Mapping[str, Any], path: Path) -> None:
 
 
 def write_csv(columns: Mapping[str, Any], path: Path) -> None:
-    cells = (each if isinstance(each, np.ndarray) else inert(each) for each in columns.values())
+    """A number gets the fewest digits that give it back."""
+    cells = list(columns.values())
+    numbers = list(takewhile(_is_float32, reversed(cells[1:])))[::-1]
+    others = (
+        x if isinstance(x, np.ndarray) else inert(x) for x in cells[: len(cells) - len(numbers)]
+    )
+    rows = zip(*others, strict=True)
     with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(inert(columns))
-        writer.writerows(zip(*cells, strict=True))
+        csv.writer(file).writerow(inert(columns))
+        if not numbers:
+            csv.writer(file).writerows(rows)
+            return
+        line = csv.writer(SimpleNamespace(write=str)).writerow
+        for row, rest in zip(rows, _joined(numbers), strict=True):
+            file.write(f"{line((*row, '')).rstrip()}{rest}\r\n")
+
+
+def _is_float32(column: Any) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype == np.float32
+
+
+def _joined(columns: Sequence[np.ndarray]) -> Iterator[str]:
+    """Each row's numbers between commas. orjson prints them ten times faster than NumPy does."""
+    for start in range(0, len(columns[0]), _ROWS_AT_ONCE):
+        block = np.stack([each[start : start + _ROWS_AT_ONCE] for each in columns], axis=1)
+        text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+        yield from text[2:-2].replace("null", "nan").split("],[")
 
 
 def _write_parquet(columns: Mapping[str, Any], path: Path) -> None:
