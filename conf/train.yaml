@@ -13,10 +13,20 @@ defaults:
 
 seed: 0
 runs: 1 # with seeds seed, seed + 1, ...
-workers: 1 # seeds trained at once on the CPU, each then on one thread
+workers: 1 # seeds, or jobs of a sweep, trained at once on the CPU, each then on one thread
+resume: false # go on with the run in hydra.run.dir. A sweep always does
 patience: 100 # epochs without a better validation score before training stops
 loader: full
 report: auto # report.html: true, false, quick (no slow parts), or auto (not in a sweep)
+
+dataset:
+  label_fraction: 1 # of the training nodes
+  relations: null # the names of those to keep, each with its reverse; null keeps all
+
+# With -m: see docs/studies.md.
+study:
+  root: outputs/studies # holds a folder for each experiment, and runs/, which they share
+  time_limit: null # in minutes: a cell that would take longer is not run
 
 # Unset, the model's own.
 aggregator:
@@ -31,7 +41,7 @@ hydra:
   run:
     dir: outputs/${now:%Y%m%d-%H%M%S-%f}_${model.name}_${dataset.name}
   sweep:
-    dir: outputs/${now:%Y%m%d-%H%M%S-%f}_sweep
+    dir: "" # unset, the same command always has the same folder
     subdir: ${hydra.job.num}_${model.name}_${dataset.name}
   help:
     template: |
@@ -39,6 +49,7 @@ hydra:
 
         hetlab train model=hetgtcn aggregator=mean depth=10 dataset=acm runs=30
         hetlab train -m model=hetgtan,hetgat depth=2,5 dataset=acm,imdb
+        hetlab train -m experiment=ablation runs=10 workers=2
 
       Groups (group=option):
 

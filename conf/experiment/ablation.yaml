@@ -6,6 +6,9 @@ grid:
 settings:
   runs: 30
   depth: 5
+cases:
+  - where: {model: [hetgtcn], aggregator: [none]}
+    skip: Only the attention models can do without an aggregator.
 tables:
   - kind: scores
     rows: [model, aggregator]

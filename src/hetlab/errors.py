@@ -8,6 +8,10 @@ class HetlabError(Exception):
     """A mistake in the user's settings, files or environment."""
 
 
+class NoSuchCombination(HetlabError):
+    """Settings that are each valid, but not together. A sweep skips them."""
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> HetlabError:
     """The error for a name that is not among the valid ones, with the nearest of them."""
     choices = list(choices)

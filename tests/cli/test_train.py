@@ -54,9 +54,7 @@ def test_a_sweep_takes_depths_by_name_and_number(hetlab_command, tmp_path):
 
 def test_a_failing_job_does_not_stop_the_sweep(hetlab_command, tmp_path):
     with pytest.raises(SystemExit, match="Not every job"):
-        hetlab_command(
-            "train", "-m", "model=hetgcn,hetgat", "aggregator=none", "trainer.max_epochs=1"
-        )
+        hetlab_command("train", "-m", "model=hetgat", "model.heads=5,2", "trainer.max_epochs=1")
     (result,) = tmp_path.glob("outputs/*/*/result.json")
     assert json.loads(result.read_text())["model"] == "hetgat"
 

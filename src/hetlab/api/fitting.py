@@ -7,12 +7,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import yaml
-from hydra.core.override_parser.types import Quote, QuotedString
 
 from hetlab.analysis.report import report_after_training
 from hetlab.api.trained import TrainedRun
 from hetlab.config.build import build_run, instantiate
-from hetlab.config.compose import CONF, compose
+from hetlab.config.compose import CONF, compose, spelled
 from hetlab.data.storage import load_graph
 from hetlab.errors import HetlabError, unknown
 from hetlab.training.folder import RunFolder
@@ -92,15 +91,4 @@ def _overrides(settings: Mapping[str, Any], top_level: set[str]) -> Iterator[str
             yield f"{key}={value}"  # Hydra takes no quotes around the option of a group.
         else:
             # Any argument of Lightning's Trainer may be added; `build_run` checks its name.
-            yield f"{'++' * key.startswith('trainer.')}{key}={_spelled(value)}"
-
-
-def _spelled(value: Any) -> str:
-    """A value in Hydra's override grammar."""
-    if isinstance(value, str | PathLike):
-        return QuotedString(str(value).replace("${", r"\${"), Quote.single).with_quotes()
-    if isinstance(value, Mapping):
-        return f"{{{','.join(f'{key}:{_spelled(each)}' for key, each in value.items())}}}"
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(_spelled, value))}]"
-    return "null" if value is None else str(value)
+            yield f"{'++' * key.startswith('trainer.')}{key}={spelled(value)}"

@@ -22,6 +22,7 @@ from hetlab.config.checking import check_value
 from hetlab.data.module import GraphData
 from hetlab.data.pyg import PygData
 from hetlab.data.storage import load_graph
+from hetlab.data.subset import Subset
 from hetlab.errors import HetlabError
 from hetlab.graph import Graph
 from hetlab.models.base import NodeModel
@@ -147,7 +148,7 @@ class TrainedRun:
             return data
         if data is None:
             return self._on_training_data
-        return Predictor.of(self._saved.seeds, self._data_set(data).read_like(self._saved.schema))
+        return Predictor.of(self._saved.seeds, self._read_like_training(self._data_set(data)))
 
     @cached_property
     def _on_training_data(self) -> Predictor:
@@ -159,8 +160,12 @@ class TrainedRun:
         elif path and not Path(path).exists():
             raise HetlabError(f"The training data are no longer at {path}. Name them with --data.")
         else:
-            graph = _instantiate(self.config["dataset"]).read_like(self._saved.schema)
+            graph = self._read_like_training(_instantiate(self.config["dataset"]))
         return Predictor.of(self._saved.seeds, graph)
+
+    def _read_like_training(self, data: GraphData) -> Graph:
+        kept = Subset(relations=self.config["dataset"].get("relations"))
+        return kept.of(data.read_like(self._saved.schema))
 
     def _data_set(self, data: Any) -> GraphData:
         settings = self.config["dataset"]

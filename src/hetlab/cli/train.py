@@ -1,7 +1,9 @@
 """`hetlab train`: Hydra's command line, sweeps included."""
 
+import argparse
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,7 +13,6 @@ from typing import Any
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from hetlab.cli import discard_output
@@ -19,18 +20,35 @@ from hetlab.cli.startup import import_libraries
 from hetlab.config.compose import CONF, expand_depth, explaining_mistakes, resolve
 from hetlab.errors import HetlabError
 
-_PATHS = ("dataset.path", "dataset.labels", "hydra.run.dir", "hydra.sweep.dir")
+_PATHS = ("dataset.path", "dataset.labels", "hydra.run.dir", "hydra.sweep.dir", "study.root")
+_SWEEPING = ("-m", "--multirun", "hydra.mode=MULTIRUN")
+_SHOWING = {"-h", "--help", "--hydra-help", "--version", "-c", "--cfg", "-i", "--info"}
 
 
 def main(arguments: Sequence[str]) -> None:
     arguments = expand_depth([with_quoted_path(each) for each in arguments])
-    # Hydra takes no flag between two overrides.
-    arguments.sort(key=lambda each: each not in ("-m", "--multirun"))
-    sys.argv = ["hetlab train", *arguments]
     # Hydra then raises its errors in place of printing them, and they can be put more shortly.
     os.environ["HYDRA_FULL_ERROR"] = "1"
+    single = [each for each in arguments if each not in _SWEEPING]
+    sweeps = single != arguments or any(each.startswith("experiment=") for each in arguments)
+    if sweeps and not _SHOWING & {each.partition("=")[0] for each in arguments}:
+        _sweep(single)
+        return
+    sys.argv = ["hetlab train", *single]
     with explaining_mistakes(arguments):
         hydra.main(str(CONF), "train", version_base="1.3")(_job)()
+
+
+def _sweep(arguments: Sequence[str]) -> None:
+    from hetlab.cli.sweep import run_sweep
+
+    parser = argparse.ArgumentParser("hetlab train -m", add_help=False, allow_abbrev=False)
+    parser.add_argument("--config-dir", "-cd", type=lambda text: Path(text).absolute())
+    parser.add_argument("overrides", nargs="*")
+    options = parser.parse_intermixed_args(arguments)
+    if options.config_dir and not options.config_dir.is_dir():
+        raise HetlabError(f"--config-dir must be a folder, not {options.config_dir}.")
+    run_sweep(options.overrides, options.config_dir)
 
 
 def with_quoted_path(argument: str) -> str:
@@ -46,14 +64,14 @@ def _job(config: DictConfig) -> None:
     job = HydraConfig.get()
     path = Path(job.runtime.output_dir)
     try:
-        _train(resolve(config, job.overrides.task), path, sweep=job.mode == RunMode.MULTIRUN)
+        settings = resolve(config, job.overrides.task)
+        if settings["resume"] and not any("hydra.run.dir=" in each for each in job.overrides.hydra):
+            raise HetlabError("resume=true needs the run's folder: add hydra.run.dir=DIR.")
+        _train(settings, path)
     except (HetlabError, OSError) as error:
         with suppress(OSError):
             path.rmdir()  # Hydra made it, and it is still empty unless training began.
-        if job.mode != RunMode.MULTIRUN:
-            sys.exit(f"Error: {error}")  # Hydra would put a line of its own before an exception.
-        print(f"Error in job {job.job.num}: {error}", file=sys.stderr)
-        raise HetlabError("Not every job of the sweep finished; see above.") from error
+        sys.exit(f"Error: {error}")  # Hydra would put a line of its own before an exception.
 
 
 @contextmanager
@@ -66,7 +84,7 @@ def even_if_unread() -> Iterator[None]:
         discard_output()
 
 
-def _train(settings: dict[str, Any], path: Path, sweep: bool) -> None:
+def _train(settings: dict[str, Any], path: Path) -> None:
     import_libraries()
     from hetlab.analysis.report import report_after_training
     from hetlab.cli.display import show_result, show_seed
@@ -77,13 +95,15 @@ def _train(settings: dict[str, Any], path: Path, sweep: bool) -> None:
     try:
         result = run.train(folder, on_seed=even_if_unread()(show_seed))
     except KeyboardInterrupt:
-        message = f"Interrupted. Finished seeds and the best checkpoint so far are in {path}"
-        print(message, file=sys.stderr)
+        print(
+            f"Interrupted. Finished seeds and the best checkpoint so far are in {path}\n"
+            f"To go on, add to the command: resume=true hydra.run.dir={shlex.quote(str(path))}",
+            file=sys.stderr,
+        )
         raise
     with even_if_unread():
         show_result(result, path)
-    if not (sweep and settings["report"] == "auto"):
-        report_after_training(folder, run.data.graph, settings["report"])
+    report_after_training(folder, run.data.graph, settings["report"])
     if folder.report.exists():
         with even_if_unread():
             print(f"Report: {folder.report}")

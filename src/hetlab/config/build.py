@@ -1,6 +1,7 @@
 """From resolved settings to a run."""
 
 import pkgutil
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ from pytorch_lightning import Trainer
 
 from hetlab.config.checking import check_arguments, check_value
 from hetlab.data.module import GraphData
+from hetlab.data.subset import Subset
 from hetlab.errors import HetlabError, require, unknown
 from hetlab.settings import Count, ReportSetting, Seed
 from hetlab.training.checkpoint import ModelSpec
@@ -19,6 +21,7 @@ _TOP_LEVEL = {
     "runs": Count,
     "workers": Count,
     "patience": Count,
+    "resume": bool,
     "loader": Literal["full"],
     "report": ReportSetting,
 }
@@ -43,13 +46,21 @@ def build_run(settings: dict[str, Any], data: GraphData | None = None) -> Run:
         settings | {"dataset": _with_absolute_paths(settings["dataset"])},
         instantiate("logger", settings["logger"]),
         workers=settings["workers"],
+        resume=settings["resume"],
     )
 
 
 def instantiate(section: str, settings: dict[str, Any]) -> Any:
     cls = pkgutil.resolve_name(settings["_target_"])
-    check_arguments(section, _arguments(settings), cls)
-    return cls(**_arguments(settings))
+    arguments = _arguments(settings)
+    shared = (each.name for each in fields(Subset) if section == "dataset")
+    subset = {key: arguments.pop(key) for key in shared if key in arguments}
+    check_arguments(section, subset, Subset)
+    check_arguments(section, arguments, cls)
+    made = cls(**arguments)
+    if subset:
+        made.subset = Subset(**subset)
+    return made
 
 
 def _arguments(settings: dict[str, Any]) -> dict[str, Any]:

@@ -1,17 +1,20 @@
 """Composing a config from overrides, with short messages for mistakes. Imports no torch."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import hydra
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from hetlab.errors import HetlabError, unknown
+from hetlab.errors import HetlabError, NoSuchCombination, unknown
+from hetlab.settings import flattened
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds conf/ inside the package; a checkout holds it at the top.
@@ -24,17 +27,21 @@ def compose(overrides: Sequence[str]) -> dict[str, Any]:
     """The settings that `hetlab train` would use with these overrides."""
     overrides = expand_depth(overrides)
     with explaining_mistakes(overrides):
-        return resolve(_compose(overrides), overrides)
+        return resolve(compose_config(overrides), overrides)
 
 
-def _compose(overrides: Sequence[str]) -> DictConfig:
+def compose_config(overrides: Sequence[str], with_hydra: bool = False) -> DictConfig:
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        return hydra.compose("train", list(overrides))
+        return hydra.compose("train", list(overrides), return_hydra_config=with_hydra)
+
+
+def named_depths() -> dict[str, int]:
+    return {path.stem: OmegaConf.load(path).layers for path in CONF.glob("depth/*.yaml")}
 
 
 def expand_depth(overrides: Sequence[str]) -> list[str]:
     """Read `depth=7` as `depth.layers=7`: Hydra refuses a number as the option of a group."""
-    named = {path.stem: str(OmegaConf.load(path).layers) for path in CONF.glob("depth/*.yaml")}
+    named = {name: str(layers) for name, layers in named_depths().items()}
 
     def expand(override: str) -> str:
         key, _, value = override.partition("=")
@@ -48,26 +55,21 @@ def expand_depth(overrides: Sequence[str]) -> list[str]:
 def resolve(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     """Plain values, with the aggregator and the depth moved into the model's settings."""
     settings: Any = OmegaConf.to_container(config, resolve=True)
-    if missing := [key for key, value in _flattened(settings) if value == "???"]:
+    if missing := [key for key, value in flattened(settings) if value == "???"]:
         raise HetlabError(f"{missing[0]} is required: add {missing[0]}=... to the command.")
     model, given = settings["model"], {override.partition("=")[0] for override in overrides}
+    if for_sweeps := sorted(key for key in given if key.startswith("study.")):
+        raise HetlabError(f"{for_sweeps[0]} is a setting of sweeps. Add -m.")
+    del settings["study"]
     for group, (key, setting) in _SHORTHANDS.items():
         if (value := settings.pop(group)[key]) is None:
             continue
         if setting not in model:
-            raise HetlabError(f"The model {model['name']} has no {group} to set.")
+            raise NoSuchCombination(f"The model {model['name']} has no {group} to set.")
         if f"model.{setting}" in given and model[setting] != value:
             raise HetlabError(f"{group} and model.{setting} disagree. Give only one of them.")
         model[setting] = value
     return settings
-
-
-def _flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 @contextmanager
@@ -97,15 +99,27 @@ def _unknown_key(key: str, overrides: Sequence[str]) -> HetlabError:
     section = key.rpartition(".")[0]
     choice = [each.split(",")[0] for each in overrides if each.startswith(f"{section}=")]
     try:
-        settings: Any = OmegaConf.to_container(_compose(choice))
+        settings: Any = OmegaConf.to_container(compose_config(choice))
     except HydraException:
         return HetlabError(f"Unknown setting {key!r}.")
     if not isinstance(settings.get(section), dict):
-        inner = [name for name, _ in _flattened(settings) if "." in name and name.endswith(key)]
+        inner = [name for name, _ in flattened(settings) if "." in name and name.endswith(key)]
         if inner:
             return HetlabError(f"Unknown setting {key!r}. Did you mean {inner[0]!r}?")
         return unknown("setting", key, settings)
     if key == "dataset.path" and not choice:
         return HetlabError("dataset.path needs the kind of data beside it, such as dataset=tables.")
     own = (name for name in settings[section] if name not in ("_target_", "name"))
-    return unknown("setting", key, (f"{section}.{name}" for name in own))
+    # Another model or data set may well have it.
+    return NoSuchCombination(*unknown("setting", key, (f"{section}.{name}" for name in own)).args)
+
+
+def spelled(value: Any) -> str:
+    """A value in Hydra's override grammar."""
+    if isinstance(value, str | PathLike):
+        return QuotedString(str(value).replace("${", r"\${"), Quote.single).with_quotes()
+    if isinstance(value, Mapping):
+        return f"{{{','.join(f'{key}:{spelled(each)}' for key, each in value.items())}}}"
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(spelled, value))}]"
+    return "null" if value is None else str(value)

@@ -13,7 +13,7 @@ import numpy as np
 from hetlab.data.download import checksum_of, fetch
 from hetlab.data.module import GraphData
 from hetlab.data.splits import stratified_graph_split, with_validation
-from hetlab.errors import require
+from hetlab.errors import NoSuchCombination
 from hetlab.graph import Graph
 from hetlab.settings import Count
 
@@ -41,7 +41,8 @@ class Benchmark(GraphData):
         self.sizes: list[int] | None = None
         if split == "emr":
             rule = "'default' or 'random' for a data set that the EMR-GNN paper does not use"
-            require(emr_split is not None, "dataset.split", rule, split)
+            if emr_split is None:
+                raise NoSuchCombination(f"dataset.split must be {rule}, not {split!r}.")
             if isinstance(emr_split, list):
                 self.sizes = emr_split
             elif emr_split != "default":

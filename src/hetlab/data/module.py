@@ -14,6 +14,7 @@ from pytorch_lightning import LightningDataModule
 from hetlab.data.cache import cached_graph, digest
 from hetlab.data.prepare import prepare
 from hetlab.data.splits import stratified_graph_split
+from hetlab.data.subset import Subset
 from hetlab.errors import HetlabError
 from hetlab.graph import Batch, Graph, Schema, Split
 
@@ -44,6 +45,7 @@ class GraphData(LightningDataModule):
 
     in_memory = False
     """Whether its settings cannot bring the graph back, so that a run must keep a copy."""
+    subset = Subset()
 
     def __init__(self, split: Literal["default", "random"] = "default") -> None:
         super().__init__()
@@ -84,10 +86,11 @@ class GraphData(LightningDataModule):
         """The whole graph, with the split for the current seed."""
         graph = self._prepared
         if self.split != "random":
-            return graph
+            return self.subset.of(graph)
         sizes = [len(graph.nodes(part)) for part in _PARTS]
         nodes = (graph.split != Split.NONE).nonzero().squeeze(1)
-        return replace(graph, split=stratified_graph_split(graph, nodes, sizes, self.seed))
+        split = stratified_graph_split(graph, nodes, sizes, self.seed)
+        return self.subset.of(replace(graph, split=split))
 
     @cached_property
     def visible_graph(self) -> Graph:

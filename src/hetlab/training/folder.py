@@ -45,6 +45,15 @@ class RunFolder:
     def roster(self, seed: int) -> Path:
         return self.seed(seed) / "roster.safetensors"
 
+    def state(self, seed: int) -> Path:
+        """Only while the seed is unfinished."""
+        return self.seed(seed) / "state.ckpt"
+
+    def remove_state(self, seed: int) -> None:
+        """With the scratch copy that a kill in the middle of writing leaves."""
+        for path in self.seed(seed).glob(f"*{self.state(seed).name}"):
+            path.unlink()
+
     def _seeds(self) -> list[int]:
         names = (path.name.removeprefix("seed_") for path in self.path.glob("seed_*"))
         return sorted({int(name) for name in names if name.isdecimal()})

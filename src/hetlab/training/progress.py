@@ -14,7 +14,7 @@ from rich.console import Console
 class SeedProgress(Callback):
     """Shows only on a terminal, and leaves nothing behind."""
 
-    def __init__(self, seed: int, position: int, runs: int) -> None:
+    def __init__(self, seed: int, position: int, runs: int, shown: bool = True) -> None:
         console = Console(stderr=True)
         self.label = f"seed {seed} ({position}/{runs})"
         self.bar = progress.Progress(
@@ -25,7 +25,7 @@ class SeedProgress(Callback):
             console=console,
             transient=True,
             refresh_per_second=4,
-            disable=not console.is_terminal,
+            disable=not (shown and console.is_terminal),
         )
 
     def on_fit_start(self, trainer: Trainer, model: Any) -> None:

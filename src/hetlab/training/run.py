@@ -1,12 +1,12 @@
 """Training one configuration over its seeds."""
 
 import signal
-import time
 from bisect import insort
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,12 @@ from hetlab.files import atomic_path
 from hetlab.graph import Split
 from hetlab.models.base import NodeModel
 from hetlab.ops.memory import reusing_memory
-from hetlab.training.checkpoint import ModelSpec
+from hetlab.training.checkpoint import Checkpoint, ModelSpec
 from hetlab.training.folder import RunFolder
 from hetlab.training.predictions import prediction_columns, write_csv
 from hetlab.training.progress import SeedProgress, quiet_libraries
 from hetlab.training.result import Result, SeedResult
+from hetlab.training.resuming import Resumable, check_same_run, finished_seeds
 from hetlab.training.roster import Roster
 from hetlab.training.selection import KeepBest
 from hetlab.training.tracking import CsvTracker
@@ -59,6 +60,9 @@ class Run:
     tracker: CsvTracker = field(default_factory=CsvTracker)
     callbacks: Sequence[Callback] = ()
     workers: int = 1
+    shows_progress: bool = True
+    resume: bool = False
+    """Whether to keep the folder's finished seeds, and go on with its unfinished ones."""
     scores_test: bool = True
     """If not, as in a search for settings, no test label is read."""
 
@@ -69,7 +73,12 @@ class Run:
         # A mistake in the data or the settings shows before anything is written.
         self.data.train_dataloader(), self.data.val_dataloader()
         self.model.build(self.data.graph.schema)
-        folder.set_aside_earlier_run()
+        if self.resume:
+            check_same_run(folder, self.config, self.data.checksum)
+        else:
+            folder.set_aside_earlier_run()
+        earlier = finished_seeds(folder)
+        missing = [seed for seed in self.seeds if seed not in {each.seed for each in earlier}]
         with atomic_path(folder.config) as scratch:
             scratch.write_text(yaml.safe_dump(self.config, sort_keys=False), "utf-8")
         if self.data.in_memory:
@@ -77,28 +86,32 @@ class Run:
             folder.graph.chmod(folder.config.stat().st_mode)  # safetensors makes it private.
 
         names = (self.config[section]["name"] for section in ("model", "dataset"))
-        result = Result(next(names), next(names), self.data.checksum, len(self.seeds))
+        result = Result(next(names), next(names), self.data.checksum, len(earlier) + len(missing))
         total, splits = torch.tensor(0.0), []
-        with closing(self._outcomes(folder)) as outcomes:
-            for scores, estimates, split in outcomes:
+        with closing(self._outcomes(folder, missing)) as outcomes:
+            recalled = map(partial(self._recall_seed, folder), earlier)
+            for scores, estimates, split in chain(recalled, outcomes):
                 insort(result.runs, scores, key=lambda each: each.seed)
                 total = total + torch.from_numpy(estimates).double()
                 splits.append(torch.from_numpy(split))
+                if len(splits) < len(earlier):
+                    continue
                 mean = (total / len(splits)).float()
                 write_csv(prediction_columns(self.data.graph, mean, splits), folder.predictions)
                 result.save(folder.result)
-                if on_seed:
+                folder.remove_state(scores.seed)
+                if on_seed and scores.seed in missing:
                     on_seed(scores)
         return result
 
-    def _outcomes(self, folder: RunFolder) -> Generator[_Outcome, None, None]:
+    def _outcomes(self, folder: RunFolder, seeds: list[int]) -> Generator[_Outcome, None, None]:
         train = partial(self._train_seed, folder)
         with reusing_memory():
-            if self.workers > 1:
-                yield from side_by_side(train, self.seeds, self.workers)
+            if self.workers > 1 and seeds:
+                yield from side_by_side(train, seeds, self.workers)
             else:
-                for position, seed in enumerate(self.seeds, 1):
-                    yield train(seed, SeedProgress(seed, position, len(self.seeds)))
+                for position, seed in enumerate(seeds, 1):
+                    yield train(seed, SeedProgress(seed, position, len(seeds), self.shows_progress))
 
     @quiet_libraries()
     def _train_seed(self, folder: RunFolder, seed: int, watcher: Callback) -> _Outcome:
@@ -106,16 +119,15 @@ class Run:
         seed_everything(seed, verbose=False)
         model = self.model.build(self.data.graph.schema)
         keeper = KeepBest(self.model, seed, self.patience, folder.checkpoint(seed))
-        callbacks = [keeper, watcher, *self.callbacks]
+        resumable = Resumable(folder.state(seed), self.data.checksum)
+        callbacks = [keeper, resumable, watcher, *self.callbacks]
         Roster.of(self.data.visible_graph, model.knows_nodes).save(folder.roster(seed))
         with self.tracker.track(folder.seed(seed), seed, self.config) as loggers:
             trainer = Trainer(
                 logger=loggers, callbacks=callbacks, **FIXED_TRAINER_SETTINGS, **self.trainer
             )
             with _passing_on_interrupts(trainer):
-                start = time.perf_counter()
-                trainer.fit(model, datamodule=self.data)
-                seconds, epochs = time.perf_counter() - start, trainer.current_epoch
+                seconds, epochs = resumable.fit(trainer, model, self.data), trainer.current_epoch
                 assert keeper.best is not None
                 best = keeper.best.model()
                 batches: Any = trainer.predict(best, datamodule=self.data)
@@ -132,6 +144,15 @@ class Run:
             seed, epochs, keeper.best.epoch, val, test, seconds, parameters, best.relation_weights()
         )
         return scores, estimates.numpy(), self.data.graph.split.numpy()
+
+    @quiet_libraries()
+    def _recall_seed(self, folder: RunFolder, scores: SeedResult) -> _Outcome:
+        self.data.reseed(scores.seed)
+        best = Checkpoint.load(folder.checkpoint(scores.seed)).model()
+        trainer = Trainer(logger=False, **FIXED_TRAINER_SETTINGS, **self.trainer)
+        with _passing_on_interrupts(trainer):
+            batches: Any = trainer.predict(best, datamodule=self.data)
+        return scores, torch.cat(batches).numpy(), self.data.graph.split.numpy()
 
     def _scores(self, model: NodeModel, estimates: Tensor, part: Split) -> dict[str, float]:
         """The only place where test labels are read."""

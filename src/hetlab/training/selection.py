@@ -27,6 +27,17 @@ class KeepBest(Callback):
         self._written: Checkpoint | None = None
         self._written_at = time.monotonic()
 
+    def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
+        self._schema = model.schema
+
+    def state_dict(self) -> dict[str, Any]:
+        assert self.best is not None
+        return {"epoch": self.best.epoch, "state": self.best.state, "rank": self._best_rank}
+
+    def load_state_dict(self, kept: dict[str, Any]) -> None:
+        self.best = Checkpoint(self.spec, self._schema, self.seed, kept["epoch"], kept["state"])
+        self._best_rank = kept["rank"]
+
     def on_validation_end(self, trainer: Trainer, model: Any) -> None:
         logged, epoch = trainer.callback_metrics, trainer.current_epoch
         train_loss, val_loss, score = (

@@ -10,8 +10,7 @@ from typing import Any, Literal
 from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
 
 from hetlab.data.cache import digest
-
-_NOT_IN_GROUP = ("seed", "runs", "workers", "logger", "report")
+from hetlab.settings import training_settings
 
 
 class CsvTracker:
@@ -24,6 +23,16 @@ class CsvTracker:
 
     def summarise(self, summary: dict[str, float]) -> None:
         """Record the final figures of the seed being tracked."""
+
+    def log_study(
+        self,
+        folder: Path,
+        name: str,
+        tables: dict[str, list[list[Any]]],
+        images: dict[str, Path],
+        findings: list[str],
+    ) -> None:
+        """Record a study's report, which is in `folder`. A table's first row is its header."""
 
 
 class WandbTracker(CsvTracker):
@@ -40,9 +49,8 @@ class WandbTracker(CsvTracker):
 
     @contextmanager
     def track(self, folder: Path, seed: int, config: dict[str, Any]) -> Iterator[list[Logger]]:
-        shared = {key: value for key, value in config.items() if key not in _NOT_IN_GROUP}
         model, dataset = config["model"], config["dataset"]
-        group = f"{model['name']}-{dataset['name']}-{digest(shared)[:8]}"
+        group = f"{model['name']}-{dataset['name']}-{digest(training_settings(config))[:8]}"
         tags = {
             "model": model["name"],
             "dataset": dataset["name"],
@@ -53,6 +61,7 @@ class WandbTracker(CsvTracker):
             dir=folder,
             name=f"{group}-seed{seed}",
             group=group,
+            job_type="train",
             tags=[f"{key}:{value}"[:64] for key, value in tags.items() if value is not None],
             config=config | {"seed": seed},
         )
@@ -62,6 +71,23 @@ class WandbTracker(CsvTracker):
 
     def summarise(self, summary: dict[str, float]) -> None:
         self._run.summary.update(summary)
+
+    def log_study(
+        self,
+        folder: Path,
+        name: str,
+        tables: dict[str, list[list[Any]]],
+        images: dict[str, Path],
+        findings: list[str],
+    ) -> None:
+        import wandb
+
+        labels = {"name": f"{name}-report", "group": name, "tags": [f"study:{name}"[:64]]}
+        with self._start(dir=folder, job_type="report", notes=" ".join(findings), **labels) as run:
+            run.log(
+                {key: wandb.Table(rows[0], rows[1:]) for key, rows in tables.items()}
+                | {key: wandb.Image(str(path)) for key, path in images.items()}
+            )
 
     def _start(self, **run: Any) -> Any:
         import wandb

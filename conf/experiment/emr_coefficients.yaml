@@ -1,0 +1,17 @@
+title: Accuracy with each relation alone, against its coefficient
+grid:
+  model: [emrgnn]
+  dataset: [hgb_acm]
+  # Each comes with its reverse. The run with all of them gives the coefficients.
+  dataset.relations: [null, paper-cite-paper, paper-author, paper-subject, paper-term]
+settings:
+  runs: 10
+  dataset.split: emr
+tables:
+  - {kind: correlation, rows: [dataset.relations], measures: [accuracy]}
+figures:
+  - {kind: coefficients, measure: accuracy}
+published:
+  source: Section 4.3 of Wang et al., "Ensemble Multi-Relational Graph Neural Networks" (2022)
+  values:
+    pearson_r: 0.7918

@@ -1,0 +1,94 @@
+"""An experiment's file: a grid, its settings, what its report shows, and the published figures."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import yaml
+from annotated_types import MinLen
+from omegaconf import OmegaConf
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from hetlab.errors import HetlabError, unknown
+from hetlab.studies.record import Axes, Figure, Published, Study, Table
+
+Grid = dict[str, Annotated[list[Any], MinLen(1)]]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Case(_Section):
+    """What is special about the cells whose axes have one of these values."""
+
+    where: Grid
+    settings: dict[str, Any] = {}
+    skip: str | None = None
+
+    def covers(self, axes: Axes) -> bool:
+        return all(axes.get(axis) in values for axis, values in self.where.items())
+
+
+class Paper(_Section):
+    source: str
+    axes: list[str] = []
+    values: dict[str, Any]
+    """By measure, then by each axis in turn: a number, or [mean, deviation]."""
+
+    def figures(self) -> Iterator[Published]:
+        for measure, nested in self.values.items():
+            yield from self._below({}, measure, nested)
+
+    def _below(self, axes: Axes, measure: str, nested: Any) -> Iterator[Published]:
+        if len(axes) == len(self.axes):
+            numbers = nested if isinstance(nested, list) else [nested]
+            yield Published(axes, measure, *map(float, numbers))
+            return
+        for value, inner in nested.items():
+            yield from self._below(axes | {self.axes[len(axes)]: value}, measure, inner)
+
+
+class Experiment(_Section):
+    title: str
+    grid: Grid
+    settings: dict[str, Any] = {}
+    cases: list[Case] = []
+    timed: bool = False
+    """Whether its jobs run one at a time, and share their runs with no other experiment."""
+    tables: list[Table] = []
+    figures: list[Figure] = []
+    published: Paper | None = None
+
+    def study(self, name: str, settings: list[str]) -> Study:
+        paper = self.published
+        source, figures = (paper.source, list(paper.figures())) if paper else (None, [])
+        return Study(name, self.title, self.tables, self.figures, source, figures, settings)
+
+
+def load_experiment(name: str, config_folders: Sequence[Path]) -> Experiment:
+    files = {path.stem: path for conf in config_folders for path in conf.glob("experiment/*.yaml")}
+    if name not in files:
+        raise unknown("experiment", name, sorted(files))
+    path = files[name]
+    try:
+        # OmegaConf reads 1e-3 as a number, as the command line does.
+        experiment = Experiment.model_validate(OmegaConf.to_container(OmegaConf.load(path)))
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        raise HetlabError(
+            f"{path}: {'.'.join(map(str, mistake['loc']))}: {mistake['msg']}."
+        ) from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise HetlabError(f"{path} is not valid YAML: {error}") from error
+    try:
+        experiment.study(name, [])
+    except (AttributeError, TypeError, ValueError) as error:
+        raise HetlabError(
+            f"{path}: published.values must give, by measure and then by each of published.axes, "
+            "a number or [mean, deviation]."
+        ) from error
+    for case in experiment.cases:
+        for axis in case.where.keys() - experiment.grid.keys():
+            raise unknown(f"axis in the cases of {path}:", axis, experiment.grid)
+    return experiment

@@ -1,0 +1,202 @@
+"""From a command line to studies whose cells have axes and overrides. Imports no torch."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from omegaconf import DictConfig
+
+from hetlab.config.checking import check_value
+from hetlab.config.compose import (
+    CONF,
+    compose,
+    compose_config,
+    explaining_mistakes,
+    named_depths,
+    spelled,
+)
+from hetlab.errors import HetlabError, NoSuchCombination
+from hetlab.settings import BESIDE_TRAINING, Positive
+from hetlab.studies.experiment import Experiment, load_experiment
+from hetlab.studies.record import Cell, Study
+
+_AXIS_OF = {
+    "depth.layers": "depth",
+    "model.layers": "depth",
+    "aggregator.name": "aggregator",
+    "model.aggregator": "aggregator",
+}
+_ALWAYS_AXES = ("model", "dataset")
+
+Choices = dict[str, list[tuple[Any, str]]]
+"""By axis or setting, each of its values with the override that selects it."""
+
+
+@dataclass
+class Request:
+    """One study, with the cells that this command asks for."""
+
+    study: Study
+    folder: Path
+    store: Path | None
+    """Where runs are shared. A plain sweep has none, and keeps its runs in its folder."""
+    experiment: Experiment
+
+
+@dataclass
+class Command:
+    """The arguments of `hetlab train -m`."""
+
+    arguments: Sequence[str]
+    config_folder: Path | None = None
+    _composed: dict[tuple[str, ...], dict[str, Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        folder = self.config_folder
+        self._search = [f"hydra.searchpath=[{spelled(f'file://{folder}')}]"] if folder else []
+        self.choices: Choices = {}
+        self.for_hydra: list[str] = []
+        for_study = []
+        for override in _parse(self.arguments):
+            if override.is_hydra_override():
+                self.for_hydra.append(str(override.input_line))
+            elif override.key_or_group.startswith("study."):
+                for_study.append(str(override.input_line))
+            else:
+                _add_choices(self.choices, override)
+        self.experiments = [str(name) for name, _ in self.choices.pop("experiment", [])]
+        if any(each.startswith("hydra.run.dir=") for each in self.for_hydra):
+            raise HetlabError("hydra.run.dir is for one run. A sweep takes hydra.sweep.dir.")
+        config = self._hydra_config(for_study)
+        self.root = Path(str(config.study.root)).expanduser()
+        self.time_limit: float | None = config.study.time_limit
+        check_value("study.time_limit", self.time_limit, Positive | None)
+        self.has_launcher = not config.hydra.launcher._target_.endswith(".BasicLauncher")
+
+    def settings(self, overrides: Sequence[str]) -> dict[str, Any]:
+        if (key := tuple(overrides)) not in self._composed:
+            self._composed[key] = compose([*self._search, *overrides])
+        return self._composed[key]
+
+    def subfolder(self, cell: Cell, number: int) -> str:
+        """Hydra's name for a job of a plain sweep."""
+        with explaining_mistakes(cell.overrides):
+            config = self._hydra_config(cell.overrides)
+            config.hydra.job.num = config.hydra.job.id = number
+            return str(config.hydra.sweep.subdir)
+
+    def requests(self) -> list[Request]:
+        folders = [CONF, *filter(None, [self.config_folder])]
+        if not self.experiments:
+            return [self._request(None, Experiment(title="Sweep", grid={}))]
+        names = dict.fromkeys(self.experiments)
+        return [self._request(name, load_experiment(name, folders)) for name in names]
+
+    def _request(self, name: str | None, experiment: Experiment) -> Request:
+        grid = _choices(experiment.grid)
+        swept = {axis for axis, values in self.choices.items() if len(values) > 1}
+        axes = {*grid, *swept, *_ALWAYS_AXES}
+        grid |= {axis: values for axis, values in self.choices.items() if axis in axes}
+        fixed = {key: values[0][1] for key, values in self.choices.items() if key not in axes}
+        # In a plain sweep, a run's folder holds the seeds of its own job and no others.
+        free = [key for key in BESIDE_TRAINING if name or key != "seed"]
+        deciding = sorted(text for key, text in fixed.items() if key.split(".")[0] not in free)
+
+        study = experiment.study(name or "sweep", deciding)
+        study.cells = [
+            self._cell(experiment, dict(zip(grid, chosen, strict=True)), fixed)
+            for chosen in product(*grid.values())
+        ]
+        live = [cell for cell in study.cells if cell.status != "skipped"]
+        if not live:
+            raise HetlabError(study.cells[0].reason)
+        for cell in study.cells:
+            named = {axis: self.settings(live[0].overrides)[axis]["name"] for axis in _ALWAYS_AXES}
+            cell.axes = named | cell.axes
+
+        with explaining_mistakes(live[0].overrides):
+            given = self._hydra_config(live[0].overrides).hydra.sweep.dir
+        if given:
+            folder = Path(str(given)).expanduser() / (study.name if self.experiments[1:] else "")
+        elif name is None:
+            texts = sorted(text for values in grid.values() for _, text in values)
+            folder = Path("outputs", f"{_short_digest([*deciding, *texts])}_sweep")
+        else:
+            unlike = [*deciding, *sorted(swept - {*_choices(experiment.grid), *_ALWAYS_AXES})]
+            folder = self.root / (f"{name}_{_short_digest(unlike)}" if unlike else name)
+        return Request(study, folder, self.root / "runs" if name else None, experiment)
+
+    def _cell(
+        self, experiment: Experiment, place: dict[str, tuple[Any, str]], fixed: dict[str, str]
+    ) -> Cell:
+        cell = Cell({axis: value for axis, (value, _) in place.items()})
+        cases = [case for case in experiment.cases if case.covers(cell.axes)]
+        own = experiment.settings | {k: v for case in cases for k, v in case.settings.items()}
+        texts = {key: each[0][1] for key, each in _choices({k: [own[k]] for k in own}).items()}
+        texts |= {axis: text for axis, (_, text) in place.items()} | fixed
+        cell.overrides = list(texts.values())
+        cell.reason = next((case.skip for case in cases if case.skip), None)
+        try:
+            if not cell.reason:
+                self.settings(cell.overrides)
+        except NoSuchCombination as error:
+            cell.reason = str(error)
+        cell.status = "skipped" if cell.reason else "pending"
+        return cell
+
+    def _hydra_config(self, overrides: Sequence[str]) -> DictConfig:
+        with explaining_mistakes(overrides):
+            return compose_config([*self._search, *self.for_hydra, *overrides], with_hydra=True)
+
+
+def _parse(arguments: Sequence[str]) -> list[Override]:
+    with explaining_mistakes(arguments), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        parser = OverridesParser.create(GlobalHydra.instance().config_loader())
+        return parser.parse_overrides(list(arguments))
+
+
+def _choices(grid: dict[str, list[Any]]) -> Choices:
+    """An experiment's values, as if they had been typed."""
+    choices: Choices = {}
+    typed = [f"{key}={','.join(map(_typed, values))}" for key, values in grid.items()]
+    with explaining_mistakes(typed):
+        for override in OverridesParser.create().parse_overrides(typed):
+            _add_choices(choices, override)
+    return choices
+
+
+def _typed(value: Any) -> str:
+    """Hydra takes no quotes around the option of a group."""
+    return value if isinstance(value, str) and value.isidentifier() else spelled(value)
+
+
+def _add_choices(choices: Choices, override: Override) -> None:
+    key, written = override.key_or_group, override.get_key_element()
+    if override.is_sweep_override():
+        texts = [f"{written}={text}" for text in override.sweep_string_iterator()]
+    else:
+        texts = [str(override.input_line)]
+    values = []
+    for text in dict.fromkeys(texts):
+        value = OverridesParser.create().parse_override(text).value()
+        if key == "depth":
+            value = named_depths().get(str(value), value)
+            text = f"depth.layers={value}" if isinstance(value, int) else text
+        values.append((value, text))
+    axis = _AXIS_OF.get(key, key)
+    if axis in choices and axis != "experiment":
+        raise HetlabError(f"{axis} is given twice. List all of its values once, as in {key}=a,b.")
+    choices.setdefault(axis, []).extend({text: (value, text) for value, text in values}.values())
+    if not values:
+        raise HetlabError(f"{override.input_line} gives no value.")
+
+
+def _short_digest(texts: list[str]) -> str:
+    return hashlib.sha256(repr(texts).encode()).hexdigest()[:8]

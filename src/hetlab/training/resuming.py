@@ -1,0 +1,119 @@
+"""Going on with a run that was stopped, so that it ends as if it had not been."""
+
+import csv
+import io
+import json
+import pickle
+import random
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import yaml
+from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
+from pytorch_lightning.loggers import CSVLogger
+
+from hetlab.errors import HetlabError
+from hetlab.files import atomic_path
+from hetlab.settings import flattened, training_settings
+from hetlab.training.folder import RunFolder
+from hetlab.training.result import SeedResult
+
+_SECONDS_BETWEEN_WRITES = 5
+_SHARE_SPENT_WRITING = 0.01
+_AFRESH = "Leave out resume=true to start afresh."
+
+
+def check_same_run(folder: RunFolder, config: dict[str, Any], checksum: str | None) -> None:
+    """Refuse to go on with other settings or data than the run began with."""
+    if not folder.config.exists():
+        return
+    try:
+        began = dict(flattened(training_settings(yaml.safe_load(folder.config.read_text("utf-8")))))
+    except (yaml.YAMLError, AttributeError, ValueError) as error:
+        raise HetlabError(f"{folder.config} is damaged. {_AFRESH}") from error
+    now = dict(flattened(training_settings(config)))
+    for key in began | now:
+        if began.get(key) != now.get(key):
+            change = f"{key}={began.get(key)}, not {now.get(key)}"
+            raise HetlabError(f"The run in {folder.path} has {change}. {_AFRESH}")
+    if finished_seeds(folder):
+        _check_data(folder.path, json.loads(folder.result.read_bytes())["data_checksum"], checksum)
+
+
+def finished_seeds(folder: RunFolder) -> list[SeedResult]:
+    """A result that cannot be read, or that has lost its checkpoint, counts for nothing."""
+    try:
+        runs = [SeedResult(**run) for run in json.loads(folder.result.read_bytes())["runs"]]
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        return []
+    return [run for run in runs if folder.checkpoint(run.seed).exists()]
+
+
+def _check_data(path: Path, began: str | None, now: str | None) -> None:
+    if began != now:
+        raise HetlabError(f"The data have changed since {path} was written. {_AFRESH}")
+
+
+class Resumable(Callback):
+    """Now and then, between two epochs, writes all that the next epoch depends on.
+
+    Lightning's checkpoint has the weights, the optimiser and each callback's state. This callback's
+    is the random generators, the learning curves and the time spent.
+    """
+
+    def __init__(self, path: Path, checksum: str | None) -> None:
+        self.path, self.checksum = path, checksum
+        self._due = time.perf_counter() + _SECONDS_BETWEEN_WRITES
+
+    def fit(self, trainer: Trainer, model: LightningModule, data: LightningDataModule) -> float:
+        """Train from the state that was written, if any. Returns the seconds of all sittings."""
+        self._curves = next(each for each in trainer.loggers if isinstance(each, CSVLogger))
+        self._start = time.perf_counter()
+        state = self.path if self._is_intact() else None
+        trainer.fit(model, datamodule=data, ckpt_path=state, weights_only=True)
+        return time.perf_counter() - self._start
+
+    def _is_intact(self) -> bool:
+        """Without a state that loads, the seed starts again, which ends the same."""
+        try:
+            return "callbacks" in torch.load(self.path, map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, LookupError):
+            return False
+
+    def on_train_epoch_end(self, trainer: Trainer, model: Any) -> None:
+        now = time.perf_counter()
+        last = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
+        if now < self._due or last:
+            return
+        with atomic_path(self.path) as scratch:
+            trainer.save_checkpoint(scratch, weights_only=False)
+        spent = time.perf_counter() - now
+        self._due = now + max(_SECONDS_BETWEEN_WRITES, spent / _SHARE_SPENT_WRITING)
+
+    def state_dict(self) -> dict[str, Any]:
+        self._curves.save()
+        numpy: Any = np.random.get_state()
+        return {
+            "data_checksum": self.checksum,
+            "seconds": time.perf_counter() - self._start,
+            "curves": Path(self._curves.experiment.metrics_file_path).read_text("utf-8"),
+            "python": random.getstate(),
+            "numpy": (numpy[0], numpy[1].tolist(), *numpy[2:]),
+            "torch": torch.get_rng_state(),
+            "cuda": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        _check_data(self.path, state["data_checksum"], self.checksum)
+        self._start -= state["seconds"]
+        rows: Any = csv.DictReader(io.StringIO(state["curves"]))
+        for row in rows:
+            self._curves.experiment.log_metrics(row, int(row["step"]))
+        random.setstate(state["python"])
+        np.random.set_state(state["numpy"])
+        torch.set_rng_state(state["torch"])
+        if torch.cuda.is_available():
+            torch.cuda.set_rng_state_all(state["cuda"][: torch.cuda.device_count()])
