@@ -51,6 +51,25 @@ def prediction_columns(graph: Graph, estimates: Tensor, splits: Sequence[Tensor]
     return _after_ids(graph, columns)
 
 
+class MeanOverSeeds:
+    """Estimates can take gigabytes, so they are summed in place, and only from the second seed."""
+
+    def __init__(self) -> None:
+        self.total, self.splits = np.empty(0), list[Tensor]()
+
+    def add(self, estimates: np.ndarray, split: np.ndarray) -> None:
+        if self.splits:
+            self.total = self.total.astype(np.float64, copy=False)
+            self.total += estimates
+        else:
+            self.total = estimates
+        self.splits.append(torch.from_numpy(split))
+
+    def columns(self, graph: Graph) -> Columns:
+        mean = np.divide(self.total, len(self.splits), out=np.empty_like(self.total, np.float32))
+        return prediction_columns(graph, torch.from_numpy(mean), self.splits)
+
+
 def embedding_columns(graph: Graph, embeddings: Tensor) -> Columns:
     return _after_ids(graph, {f"e{k}": column.numpy() for k, column in enumerate(embeddings.T)})
 
