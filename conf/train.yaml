@@ -2,6 +2,7 @@ defaults:
   - _self_
   - dataset: demo
   - model: hetgtan
+  - loader: full
   - trainer: auto
   - logger: csv
   # A model's published or tuned settings for one data set. The command line beats them.
@@ -16,7 +17,6 @@ runs: 1 # with seeds seed, seed + 1, ...
 workers: 1 # seeds, or jobs of a sweep, trained at once on the CPU, each then on one thread
 resume: false # go on with the run in hydra.run.dir. A sweep always does
 patience: 100 # epochs without a better validation score before training stops
-loader: full
 report: auto # report.html: true, false, quick (no slow parts), or auto (not in a sweep)
 
 dataset:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from hetlab.analysis.edits import subgraph
 from hetlab.analysis.saved import SavedSeed
+from hetlab.data.loaders import in_chunks
 from hetlab.errors import HetlabError
 from hetlab.graph import Graph, Schema
 from hetlab.models.tasks import Task
@@ -25,6 +26,8 @@ from hetlab.training.predictions import (
     write_table,
 )
 
+_WHOLE_UP_TO = 5_000_000
+"""Nodes and edges. One pass over the whole graph is faster while its memory does not matter."""
 _PARTS = {"train": "train", "val": "val", "test": "test", "mixed": "mixed", "": "new"}
 
 
@@ -89,7 +92,8 @@ class Predictor:
     @cached_property
     def outputs(self) -> list[Tensor]:
         with torch.no_grad():
-            return [seed.model(graph) for seed, graph in zip(self.seeds, self.visible, strict=True)]
+            pairs = zip(self.seeds, self.visible, strict=True)
+            return [seed.model(_within_memory(graph, seed)) for seed, graph in pairs]
 
     def estimates(self, dtype: torch.dtype = torch.float32) -> list[Tensor]:
         pairs = zip(self.seeds, self.outputs, strict=True)
@@ -116,11 +120,22 @@ class Predictor:
     def embed(self) -> Tensor:
         """By the first seed: each seed has a space of its own, so a mean would mean nothing."""
         with torch.no_grad():
-            return self.seeds[0].model.embed(self.visible[0]).detach()
+            return (
+                self.seeds[0].model.embed(_within_memory(self.visible[0], self.seeds[0])).detach()
+            )
 
     def embeddings(self) -> NodeTable:
         embeddings = self.embed()
         return NodeTable(embedding_columns(self.graph, embeddings), embeddings)
+
+
+def _within_memory(graph: Graph, seed: SavedSeed) -> Graph:
+    """A large graph is read in chunks, whichever loader the model was trained with."""
+    if not seed.model.can_sample:
+        return graph
+    if seed.chunk_size:
+        return in_chunks(graph, seed.chunk_size)
+    return in_chunks(graph) if graph.extent > _WHOLE_UP_TO else graph
 
 
 def conformed(graph: Graph, trained: Schema) -> Graph:

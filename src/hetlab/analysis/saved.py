@@ -12,6 +12,7 @@ import yaml
 from hetlab.errors import HetlabError, unknown
 from hetlab.graph import Schema
 from hetlab.models.base import NodeModel
+from hetlab.settings import flattened
 from hetlab.training.checkpoint import Checkpoint
 from hetlab.training.folder import RunFolder
 from hetlab.training.roster import Roster
@@ -23,6 +24,8 @@ class SavedSeed:
     epoch: int
     model: NodeModel
     roster: Roster
+    chunk_size: int | None = None
+    """That of its evaluation, if it was trained on samples."""
 
 
 class SavedRun:
@@ -52,7 +55,9 @@ class SavedRun:
 
     def _read_seed(self, seed: int) -> SavedSeed:
         kept = Checkpoint.load(self.folder.checkpoint(seed))
-        return SavedSeed(seed, kept.epoch, kept.model(), Roster.load(self.folder.roster(seed)))
+        roster = Roster.load(self.folder.roster(seed))
+        chunk_size = dict(flattened(self.config)).get("loader.chunk_size")
+        return SavedSeed(seed, kept.epoch, kept.model(), roster, chunk_size)
 
     def mean_scores(self, part: str) -> dict[str, float]:
         """On "val" or "test", over the seeds. Empty if none finished."""

@@ -22,10 +22,9 @@ _TOP_LEVEL = {
     "workers": Count,
     "patience": Count,
     "resume": bool,
-    "loader": Literal["full"],
     "report": ReportSetting,
 }
-_SECTIONS = ("model", "dataset", "trainer", "logger")
+_SECTIONS = ("model", "dataset", "loader", "trainer", "logger")
 _TRAINER = {"max_epochs": Count, "accelerator": Literal["auto", "cpu", "cuda"], "devices": Any}
 
 
@@ -45,6 +44,7 @@ def build_run(settings: dict[str, Any], data: GraphData | None = None) -> Run:
         _checked_trainer(settings["trainer"], settings["workers"]),
         settings | {"dataset": _with_absolute_paths(settings["dataset"])},
         instantiate("logger", settings["logger"]),
+        loader=instantiate("loader", settings["loader"]),
         workers=settings["workers"],
         resume=settings["resume"],
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +11,7 @@ import torch
 from pytorch_lightning import LightningDataModule
 
 from hetlab.data.cache import cached_graph, digest
+from hetlab.data.loaders import Full, OneBatch, SampledBatches
 from hetlab.data.prepare import prepare
 from hetlab.data.splits import stratified_graph_split
 from hetlab.data.subset import Subset
@@ -24,19 +24,6 @@ if TYPE_CHECKING:
 _PARTS = (Split.TRAIN, Split.VAL, Split.TEST)
 
 
-class WholeGraph:
-    """A loader of one batch. Lightning would take a list for several loaders."""
-
-    def __init__(self, batch: Batch) -> None:
-        self.batch = batch
-
-    def __iter__(self) -> Iterator[Batch]:
-        yield self.batch
-
-    def __len__(self) -> int:
-        return 1
-
-
 class GraphData(LightningDataModule):
     """A data set defines `read` and, if it is to be cached, `inputs`.
 
@@ -46,6 +33,9 @@ class GraphData(LightningDataModule):
     in_memory = False
     """Whether its settings cannot bring the graph back, so that a run must keep a copy."""
     subset = Subset()
+    loader = Full()
+    hops = 0
+    """How many hops of neighbours the model reads, for a loader that samples."""
 
     def __init__(self, split: Literal["default", "random"] = "default") -> None:
         super().__init__()
@@ -103,21 +93,23 @@ class GraphData(LightningDataModule):
             for name in ("graph", "visible_graph"):
                 vars(self).pop(name, None)
 
-    def train_dataloader(self) -> WholeGraph:
-        return self._labelled(Split.TRAIN, "training")
+    def train_dataloader(self) -> OneBatch | SampledBatches:
+        batch = self._labelled(self.visible_graph, Split.TRAIN, "training")
+        return self.loader.training(batch, self.hops, self.seed)
 
-    def val_dataloader(self) -> WholeGraph:
-        return self._labelled(Split.VAL, "validation")
+    def val_dataloader(self) -> OneBatch:
+        graph = self.loader.evaluated(self.visible_graph)
+        return OneBatch(self._labelled(graph, Split.VAL, "validation"))
 
-    def predict_dataloader(self) -> WholeGraph:
-        graph = self.visible_graph
-        return WholeGraph(Batch(graph, torch.arange(len(graph.labels)), graph.labels))
+    def predict_dataloader(self) -> OneBatch:
+        graph = self.loader.evaluated(self.visible_graph)
+        return OneBatch(Batch(graph, torch.arange(len(graph.labels)), graph.labels))
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, index: int) -> Batch:
         return batch.to(device)
 
-    def _labelled(self, part: Split, name: str) -> WholeGraph:
+    def _labelled(self, graph: Graph, part: Split, name: str) -> Batch:
         nodes = self.graph.nodes(part)
         if not len(nodes):
             raise HetlabError(f"The split leaves no labelled node for {name}.")
-        return WholeGraph(Batch(self.visible_graph, nodes, self.graph.labels[nodes]))
+        return Batch(graph, nodes, self.graph.labels[nodes])

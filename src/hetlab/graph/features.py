@@ -24,9 +24,29 @@ def compact(x: Tensor) -> Features:
 def log_degrees(graph: Graph, node_type: int) -> Features:
     """Nodes × incoming relations: log(1 + the number of neighbours)."""
     incoming = graph.schema.incoming(node_type)
-    pairs = [graph.edges[k][1] * len(incoming) + column for column, k in enumerate(incoming)]
-    keys, degrees = torch.cat(pairs).unique(return_counts=True)
-    positions = torch.stack([keys // len(incoming), keys % len(incoming)])
     shape = graph.count(node_type), len(incoming)
-    values = degrees.to(graph.dtype).log1p()
+    entries = []
+    for column, k in enumerate(incoming):
+        degrees = torch.bincount(graph.edges[k][1])
+        rows = degrees.nonzero().squeeze(1)
+        entries.append(torch.stack([rows, torch.full_like(rows, column), degrees[rows]]))
+    positions, degrees = torch.cat(entries, dim=1).split([2, 1])
+    values = degrees.squeeze(0).to(graph.dtype).log1p()
     return compact(torch.sparse_coo_tensor(positions, values, shape, check_invariants=False))
+
+
+def rows_of(x: Features, rows: Tensor) -> Features:
+    """x[rows], in time proportional to what it gives."""
+    if isinstance(x, Tensor):
+        return x.index_select(0, rows)
+    sizes = x.pattern.row_sizes.index_select(0, rows)
+    row, entries = ranges(x.pattern.offsets.index_select(0, rows), sizes)
+    columns, shape = x.pattern.columns.index_select(0, entries), (len(rows), x.shape[1])
+    return SparseMatrix(SparsePattern(row, columns, shape), x.values.index_select(0, entries))
+
+
+def ranges(starts: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+    """Ranges laid end to end: for each element, which range it is of, and its value."""
+    which = torch.repeat_interleave(sizes)
+    shifts = (starts + sizes - sizes.cumsum(0)).index_select(0, which)
+    return which, shifts.add_(torch.arange(len(which), device=which.device))

@@ -14,6 +14,9 @@ from hetlab.graph.schema import Schema
 from hetlab.ops import Features
 
 Derived = TypeVar("Derived")
+Rows = TypeVar("Rows", bound=Features)
+Update = Callable[["Graph", Mapping[int, Tensor], Tensor], Tensor]
+"""From a graph, the senders' states by type and the receivers' own, to the receivers' next."""
 
 
 class Split(IntEnum):
@@ -49,6 +52,12 @@ class Graph:
         """How many of the last target nodes get no prediction."""
         return self.schema.node_types[self.schema.target].context
 
+    @property
+    def extent(self) -> int:
+        """The number of nodes and edges together."""
+        nodes = sum(node_type.count for node_type in self.schema.node_types)
+        return nodes + sum(edges.shape[1] for edges in self.edges)
+
     def count(self, node_type: int) -> int:
         return self.schema.node_types[node_type].count
 
@@ -72,6 +81,35 @@ class Graph:
             with torch.no_grad():
                 self._derived[key] = build(self, *arguments)
         return self._derived[key]
+
+    # A sample (`Block`) and a graph read in chunks (`Chunked`) give the next six another meaning.
+
+    @property
+    def whole(self) -> Graph:
+        return self
+
+    @property
+    def edge_weights(self) -> tuple[Tensor, ...] | None:
+        """How many of the whole graph's edges each edge stands for; None if only for itself."""
+        return None
+
+    def receivers(self, node_type: int) -> int:
+        """How many nodes, the first of their type, get a new state from the edges."""
+        return self.count(node_type)
+
+    def per_node(self, node_type: int, build: Callable[..., Rows], *arguments: Hashable) -> Rows:
+        """These nodes' rows of `whole.derived(build, *arguments)`, which has one type's."""
+        return self.derived(build, *arguments)
+
+    def hops(self, layers: int) -> Sequence[Graph]:
+        """The graph along which each layer passes its messages."""
+        return [self] * layers
+
+    def update(
+        self, node_type: int, update: Update, states: Mapping[int, Tensor], own: Tensor
+    ) -> Tensor:
+        """The next states of one type's receivers."""
+        return update(self, states, own)
 
     def with_training_labels_only(self) -> Graph:
         """The graph that a model may see."""
@@ -104,5 +142,5 @@ class Batch:
     def to(self, device: torch.device) -> Batch:
         if device == self.graph.device:
             return self
-        graph = self.graph.derived(Graph.to, device)
+        graph = self.graph.derived(type(self.graph).to, device)
         return Batch(graph, self.nodes.to(device), self.labels.to(device))

@@ -20,12 +20,16 @@ class Inbox:
     therefore grows with edges + nodes, and not with nodes × relations.
 
     A `pooled` inbox has one slot per node, with all its edges and a self entry per relation.
+
+    In a sample, an edge's entry counts for the `entry_weights` edges that it stands for, and the
+    node's own entry for one, so that the node keeps the share that it has in the whole graph.
     """
 
     def __init__(self, graph: Graph, receiver: int, pooled: bool = False) -> None:
         incoming = graph.schema.incoming(receiver)
         self.senders = graph.schema.senders(receiver)
-        self.nodes, self.relations, self.dtype = graph.count(receiver), len(incoming), graph.dtype
+        self.nodes, self.relations = graph.receivers(receiver), len(incoming)
+        self.dtype = graph.dtype
         *starts, self._own_start = accumulate(map(graph.count, self.senders), initial=0)
         start_of = dict(zip(self.senders, starts, strict=True))
 
@@ -52,6 +56,10 @@ class Inbox:
             (len(self._slot_node), self._own_start + self.nodes),
         )
         self._entry_relation = torch.cat([relation, own_relation])[order]
+        self.entry_weights = None
+        if weights := graph.edge_weights:
+            own = torch.ones_like(own_slot, dtype=self.dtype)
+            self.entry_weights = torch.cat([*(weights[k] for k in incoming), own])[order]
 
     def _assign_slots(self, node: Tensor, relation: Tensor) -> Tensor:
         """Number the slots by node, each node's idle one (relation -1) first."""
@@ -69,7 +77,10 @@ class Inbox:
     @cached_property
     def mean(self) -> SparseMatrix:
         """Â_k = D̃_k⁻¹ (A_k + I), for all relations at once."""
-        return self.pattern.mean_matrix(self.dtype)
+        if (weights := self.entry_weights) is None:
+            return self.pattern.mean_matrix(self.dtype)
+        totals = self.pattern.row_sum(weights).index_select(0, self.pattern.rows)
+        return SparseMatrix(self.pattern, weights / totals)
 
     @cached_property
     def end_positions(self) -> tuple[Tensor, Tensor]:

@@ -1,15 +1,20 @@
 """Averages along meta-paths: of any values, and of the training labels."""
 
+from collections.abc import Callable
 from functools import reduce
 from operator import matmul
+from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from hetlab.graph.features import compact
 from hetlab.graph.graph import Graph, Split
 from hetlab.graph.metapaths import MetaPath
 from hetlab.graph.walks import as_scipy, check_size, pair_estimate, step_mean
+from hetlab.ops import Features
 
 _ROUNDING = 2.0**32
 
@@ -19,6 +24,32 @@ def path_mean(graph: Graph, path: MetaPath, values: Tensor) -> Tensor:
     for step in reversed(path.steps):
         values = graph.derived(step_mean, step, values.dtype) @ values
     return values
+
+
+def coverage(graph: Graph, path: MetaPath) -> Tensor:
+    """Â 1, as a column: the share of each node's walks that reach the end of the path."""
+    ones = torch.ones(graph.count(path.types[-1]), 1, dtype=graph.dtype, device=graph.device)
+    return path_mean(graph, path, ones)
+
+
+def mean_inputs(graph: Graph, path: MetaPath, inputs: Callable[[Graph, int], Any]) -> Features:
+    """Â X / Â 1, where X is what `inputs` gives for the type at the path's end."""
+    x = inputs(graph, path.types[-1])
+    if not path.steps:
+        return x
+    reached = graph.derived(coverage, path)
+    scale = reached.where(reached > 0, 1).reciprocal()
+    if isinstance(x, Tensor):
+        return path_mean(graph, path, x).mul_(scale)
+    product = as_scipy(x.pattern, x.values)
+    for step in reversed(path.steps):
+        mean = graph.derived(step_mean, step, graph.dtype)
+        product = as_scipy(mean.pattern, mean.values) @ product
+    entries = product.tocoo()
+    positions = torch.from_numpy(np.stack(entries.coords)).long()
+    values = torch.from_numpy(entries.data).to(graph.dtype) * scale[positions[0], 0]
+    means = torch.sparse_coo_tensor(positions, values, entries.shape, check_invariants=False)
+    return compact(means)
 
 
 def propagated_labels(graph: Graph, path: MetaPath) -> Tensor:

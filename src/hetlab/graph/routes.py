@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from hetlab.graph.block import Block
 from hetlab.graph.graph import Graph, Split
 from hetlab.graph.typed_edges import TypedEdges, distinct_pairs
 from hetlab.ops import SparseMatrix, SparsePattern
@@ -61,6 +62,13 @@ def receptive_field(
         field.insert(0, field[0] if repeats else _messages(edges, read, needed, graph.dtype))
         needed = read
     return field, wanted
+
+
+def block_messages(block: Block, node_types: Sequence[int]) -> Messages:
+    """In a sample, a mean over the neighbours that were drawn is the full one in expectation."""
+    edges = TypedEdges.among(block, node_types)
+    nodes = torch.arange(edges.nodes, device=block.device)
+    return _messages(edges, nodes >= 0, nodes < block.receiving, block.dtype)
 
 
 def _messages(edges: TypedEdges, read: Tensor, written: Tensor, dtype: torch.dtype) -> Messages:

@@ -7,12 +7,13 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
+from hetlab.graph.block import Block
 from hetlab.graph.graph import Graph
 
 
 @dataclass(frozen=True, eq=False)
 class TypedEdges:
-    """The edges among some node types, whose nodes are numbered one type after another."""
+    """The edges among some node types. Nodes are numbered by type or, in a block, by hop."""
 
     sender: Tensor
     relation: Tensor
@@ -21,13 +22,20 @@ class TypedEdges:
     relations: list[int]
     nodes: int
     target: slice
-    """The numbers of the target type's nodes."""
+    """The numbers of the target type's nodes. In a block, of its seed nodes."""
+    weight: Tensor | None = None
+    """In a sample, how many of the whole graph's edges each stands for."""
 
     @classmethod
     def among(cls, graph: Graph, node_types: Sequence[int]) -> "TypedEdges":
+        relations = graph.schema.relations_among(node_types)
+        if isinstance(graph, Block):
+            sender, relation_of_edge, receiver, weight = graph.links
+            among = torch.searchsorted(sender.new_tensor(relations), relation_of_edge)
+            seeds = slice(graph.sizes[0][0])
+            return cls(sender, among, receiver, relations, len(graph.numbers), seeds, weight)
         *starts, nodes = accumulate(map(graph.count, node_types), initial=0)
         start = dict(zip(node_types, starts, strict=True))
-        relations = graph.schema.relations_among(node_types)
         parts = [torch.zeros(3, 0, dtype=torch.long, device=graph.device)]
         for position, k in enumerate(relations):
             relation, (sender, receiver) = graph.schema.relations[k], graph.edges[k]

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hetlab.graph import Inbox
+from hetlab.layers.attention import counted
 from hetlab.ops import edge_attention, linear
 
 
@@ -39,4 +40,5 @@ class AttentionConvolution(nn.Module):
             head.flatten().index_select(0, receiver) + head.flatten().index_select(0, sender)
             for head in terms.chunk(len(self.vectors), dim=1)
         ]
-        return edge_attention(inbox.pattern, F.leaky_relu(torch.stack(scores), 0.2), states)
+        logits = counted(F.leaky_relu(torch.stack(scores), 0.2), inbox.entry_weights)
+        return edge_attention(inbox.pattern, logits, states)

@@ -6,8 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from hetlab.graph import Graph, Schema
+from hetlab.graph.block import Block
 from hetlab.graph.features import log_degrees
 from hetlab.layers.basic import Dropout, Linear
+from hetlab.layers.lookup import lookup
+from hetlab.ops import Features
 
 
 class TypeInput(nn.Module):
@@ -47,14 +50,21 @@ class TypeInput(nn.Module):
             self.learned = nn.Parameter(torch.randn(rows, hidden) * hidden**-0.5)
 
     def forward(self, graph: Graph) -> Tensor:
+        a = self.node_type
+        degrees = None if self.degrees is None else graph.per_node(a, log_degrees, a)
+        rows = graph.members[a] if self.per_node and isinstance(graph, Block) else None
+        return self.of(graph.features[a], degrees, graph.count(a), rows)
+
+    def of(
+        self, x: Features | None, degrees: Features | None, count: int, rows: Tensor | None = None
+    ) -> Tensor:
+        """For `count` nodes with these features, log degrees and `rows` of the learned vectors."""
         if self.features is not None:
-            z = self.features(self.drop(graph.features[self.node_type]))
+            z = self.features(self.drop(x))
         else:
             assert self.learned is not None
-            z = self.learned.expand(graph.count(self.node_type), -1)
-        if self.degrees is not None:
-            z = z + self.degrees(graph.derived(log_degrees, self.node_type))
-        return z
+            z = lookup(self.learned, rows).expand(count, -1)
+        return z if self.degrees is None else z + self.degrees(degrees)
 
 
 class Projection(nn.Module):

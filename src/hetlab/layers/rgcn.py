@@ -4,12 +4,14 @@ Networks" (2018):
     h'_u = Σ_r Σ_{v ∈ N_r(u)} h_v W_r / |N_r(u)| + h_u W_0 + b.
 
 Each convolution has a `layout`, which turns a layer's messages into its route, once per graph.
+One-hot inputs are given as the numbers of their `nodes`, or as None for all nodes.
 """
 
 import torch
 from torch import Tensor, nn
 
 from hetlab.graph.routes import BasisLayout, BasisRoute, RelationTiles, table_layout
+from hetlab.layers.lookup import lookup
 from hetlab.ops import SparseMatrix
 
 
@@ -72,8 +74,8 @@ class OneHotConvolution(nn.Module):
         self.weight = _glorot(relations + 1, nodes, hidden)
         self.bias = nn.Parameter(torch.zeros(hidden))
 
-    def forward(self, _: None, route: SparseMatrix) -> Tensor:
-        return route @ self.weight.flatten(0, 1) + self.bias
+    def forward(self, nodes: Tensor | None, route: SparseMatrix) -> Tensor:
+        return route @ lookup(self.weight, nodes, dim=1).flatten(0, 1) + self.bias
 
 
 class OneHotBasisConvolution(nn.Module):
@@ -88,8 +90,8 @@ class OneHotBasisConvolution(nn.Module):
         self.bias = nn.Parameter(torch.zeros(hidden))
         self.layout = BasisLayout(bases)
 
-    def forward(self, _: None, route: BasisRoute) -> Tensor:
+    def forward(self, nodes: Tensor | None, route: BasisRoute) -> Tensor:
         mixing, relation, summing, own = route
         shares = self.mixture.index_select(0, relation).flatten()
-        rows = SparseMatrix(mixing, shares) @ self.weight.flatten(0, 1)
-        return summing @ rows + self.root.index_select(0, own) + self.bias
+        rows = SparseMatrix(mixing, shares) @ lookup(self.weight, nodes).flatten(0, 1)
+        return summing @ rows + lookup(self.root, nodes).index_select(0, own) + self.bias

@@ -1,6 +1,7 @@
 """Quantities that a model computes from the whole graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -27,3 +28,13 @@ class GraphStatistic(nn.Module):
         if not self.training:
             self.value.copy_(value.detach())
         return value
+
+    @contextmanager
+    def held_at(self, value: Tensor) -> Iterator[None]:
+        """Take a value that was found over all chunks of a graph, and repeat it for each."""
+        self.value.copy_(value)
+        self.frozen = True
+        try:
+            yield
+        finally:
+            self.frozen = False

@@ -6,12 +6,16 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor
 
-from hetlab.graph import Batch, Graph, Schema
+from hetlab.graph import Batch, Graph, Schema, Split
+from hetlab.graph.chunked import Chunked
 from hetlab.layers.basic import Linear
 from hetlab.layers.projection import TypeInput
 from hetlab.layers.statistic import GraphStatistic
+from hetlab.models.optimiser import LazyAdam
 from hetlab.models.tasks import TASKS, Task
 from hetlab.settings import NonNegative, Positive
+
+_NOT_LAYERWISE = "its `embed` is written for a whole graph"
 
 
 class NodeModel(LightningModule):
@@ -19,6 +23,16 @@ class NodeModel(LightningModule):
 
     same_in_training = False
     """Whether training and evaluation passes are equal, as they are without dropout."""
+    needs_whole_graph: str | None = _NOT_LAYERWISE
+    """Why it can be given neither samples nor chunks; None if it can."""
+    hops = 0
+    """How many hops of neighbours a sample must have."""
+
+    def __init_subclass__(cls) -> None:
+        """A new forward pass does not inherit the promise that was made for the old one."""
+        super().__init_subclass__()
+        if vars(cls).keys() & {"embed", "forward"} and "needs_whole_graph" not in vars(cls):
+            cls.needs_whole_graph = _NOT_LAYERWISE
 
     def __init__(
         self,
@@ -33,7 +47,8 @@ class NodeModel(LightningModule):
         self.schema, self.lr, self.weight_decay = schema, lr, weight_decay
         self.task: Task = TASKS[schema.task](schema, class_balance)
         self.classify: torch.nn.Module = Linear(width, self.task.outputs)
-        self._train_loss = torch.tensor(torch.nan)
+        self._train_losses: list[Tensor] = []
+        self._trains_on_samples = False
         self._latest_pass: tuple[Graph, Tensor] | None = None
 
     def embed(self, graph: Graph) -> Tensor:
@@ -42,6 +57,9 @@ class NodeModel(LightningModule):
     def forward(self, graph: Graph) -> Tensor:
         """The logits of every target node."""
         return self.classify(self.embed(graph))
+
+    def embed_at(self, graph: Graph, nodes: Tensor) -> Tensor:
+        return self.embed(graph).index_select(0, nodes)
 
     def fitting_pass(self, graph: Graph) -> Tensor:
         """`forward`, in which a model may skip all but the training and validation nodes."""
@@ -56,6 +74,10 @@ class NodeModel(LightningModule):
         """Whether parameters belong to single nodes, so that new nodes cannot be predicted."""
         return any(isinstance(module, TypeInput) and module.per_node for module in self.modules())
 
+    @property
+    def can_sample(self) -> bool:
+        return self.needs_whole_graph is None
+
     def freeze_statistics(self) -> None:
         """Fix graph-wide quantities at their values in the latest evaluation pass."""
         for module in self.modules():
@@ -68,26 +90,37 @@ class NodeModel(LightningModule):
         outputs = latest[1] if latest and latest[0] is graph else self.fitting_pass(graph)
         return self.task.loss(outputs.index_select(0, batch.nodes), batch.labels)
 
+    def on_train_epoch_start(self) -> None:
+        self._train_losses.clear()
+
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
+        whole = batch.graph.whole
+        self._trains_on_samples = whole is not batch.graph
         if self.global_step == 0:
-            self.task.adapt(batch.labels)
+            labels = whole.labels[whole.nodes(Split.TRAIN)].to(batch.labels.device)
+            self.task.adapt(labels if self._trains_on_samples else batch.labels)
         loss = self.loss(batch)
-        self._train_loss = loss.detach()
+        self._train_losses.append(loss.detach())
         return loss
 
     def validation_step(self, batch: Batch, batch_index: int) -> None:
-        # The weights do not change before the next training step, so this pass can be its too.
-        with torch.set_grad_enabled(self.same_in_training):
-            outputs = self.fitting_pass(batch.graph)
-        if outputs.requires_grad:
-            self._latest_pass = batch.graph, outputs
-        outputs = outputs.detach().index_select(0, batch.nodes)
+        outputs = self._validation_outputs(batch)
         score = self.task.monitored_score(self.task.estimates(outputs), batch.labels)
         self._curve_point = {
-            "train_loss": self._train_loss,
+            "train_loss": torch.stack(self._train_losses or [torch.tensor(torch.nan)]).mean(),
             "val_loss": self.task.loss(outputs, batch.labels),
             f"val_{self.task.monitor}": score,
         }
+
+    def _validation_outputs(self, batch: Batch) -> Tensor:
+        if isinstance(batch.graph, Chunked):
+            return self.classify(self.embed_at(batch.graph, batch.nodes))
+        # The weights do not change before the next training step, so this pass can be its too.
+        with torch.set_grad_enabled(self.same_in_training and not self._trains_on_samples):
+            outputs = self.fitting_pass(batch.graph)
+        if outputs.requires_grad:
+            self._latest_pass = batch.graph, outputs
+        return outputs.detach().index_select(0, batch.nodes)
 
     def on_validation_epoch_end(self) -> None:
         self.log_dict(self._curve_point)
@@ -99,6 +132,4 @@ class NodeModel(LightningModule):
         return self.task.estimates(self(batch.graph).index_select(0, batch.nodes))
 
     def configure_optimizers(self) -> Any:
-        return torch.optim.Adam(
-            self.parameters(), self.lr, weight_decay=self.weight_decay, fused=True
-        )
+        return LazyAdam(self.parameters(), self.lr, weight_decay=self.weight_decay, fused=True)

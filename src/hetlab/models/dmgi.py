@@ -70,6 +70,8 @@ class DMGI(NodeModel):
     fit that one afterwards; here it learns alongside, so that validation can choose the epoch.
     """
 
+    needs_whole_graph = "its loss compares an embedding of every node with shuffled ones"
+
     def __init__(
         self,
         schema: Schema,

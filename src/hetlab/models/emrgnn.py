@@ -24,6 +24,8 @@ class EMRGNN(NodeModel):
     layers between them work on `width` numbers per node.
     """
 
+    needs_whole_graph = "each layer solves for its coefficients over every edge"
+
     def __init__(
         self,
         schema: Schema,

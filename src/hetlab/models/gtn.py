@@ -25,6 +25,8 @@ class GTN(NodeModel):
     No A^(l) is built: the Q are applied to X W in turn, and to a column of ones for D.
     """
 
+    needs_whole_graph = "it normalises products of whole relations"
+
     def __init__(
         self,
         schema: Schema,

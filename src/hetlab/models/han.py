@@ -98,6 +98,8 @@ class HANLayer(nn.Module):
 
 
 class HAN(NodeModel):
+    needs_whole_graph = "its neighbours are the ends of meta-paths through the whole graph"
+
     def __init__(
         self,
         schema: Schema,

@@ -8,11 +8,12 @@ from typing import Any, Literal
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hetlab.errors import require
+from hetlab.errors import NoSuchCombination, require
 from hetlab.graph import Graph, Schema
 from hetlab.layers.aggregators import AggregatorName
 from hetlab.layers.attention import head_width
 from hetlab.layers.basic import Dropout, Linear
+from hetlab.layers.passes import updated
 from hetlab.layers.projection import Projection
 from hetlab.layers.relational import TypeUpdate
 from hetlab.models.base import NodeModel
@@ -48,9 +49,10 @@ class HetNetwork(NodeModel):
             rule = "for a model without attention"
             require(heads == 1, "model.heads", f"1 {rule}", heads)
             choices = f"semantic, mean or weighted {rule}"
-            require(aggregator != "none", "aggregator", choices, aggregator)
+            if aggregator == "none":
+                raise NoSuchCombination(f"aggregator must be {choices}, not {aggregator!r}.")
 
-        layers = max(2, schema.radius) if layers == "auto" else layers
+        self.hops = layers = max(2, schema.radius) if layers == "auto" else layers
         reach = schema.reach(layers, cumulative=not self.tree)
         self.project = Projection(
             schema,
@@ -105,11 +107,15 @@ class HetGTCN(HetNetwork):
     """h_u = Σ_k β_k (Σ_v Â_{k,uv} h_v + Â_{k,uu} z_u)  (Eq. 5-10)."""
 
     attention, tree = False, True
+    needs_whole_graph = None
 
     def embed(self, graph: Graph) -> Tensor:
         z = h = self.project(graph)
-        for layer in self.layers:
-            h = {each.node_type: self.drop(each(graph, h, z[each.node_type])) for each in layer}
+        for layer, hop in zip(self.layers, graph.hops(self.hops), strict=True):
+            h = {
+                each.node_type: self.drop(updated(each, hop, h, z[each.node_type]))
+                for each in layer
+            }
         return h[self.schema.target]
 
 
@@ -127,13 +133,14 @@ class HetGCN(HetNetwork):
     """h_u = ReLU(Σ_k β_k Σ_{v ∈ N_k(u) ∪ {u}} Â_{k,uv} h_v W)  (Eq. 14-15)."""
 
     attention, tree = False, False
+    needs_whole_graph = None
 
     def embed(self, graph: Graph) -> Tensor:
-        h = self.project(graph)
-        for transform, layer in zip(self.transforms, self.layers, strict=True):
+        h, hops = self.project(graph), graph.hops(self.hops)
+        for transform, layer, hop in zip(self.transforms, self.layers, hops, strict=True):
             hw = {node_type: transform(state) for node_type, state in h.items()}
             h = {
-                each.node_type: self.drop(each(graph, hw, hw[each.node_type]).relu())
+                each.node_type: self.drop(updated(each, hop, hw, hw[each.node_type]).relu())
                 for each in layer
             }
         return h[self.schema.target]

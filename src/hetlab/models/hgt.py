@@ -1,6 +1,7 @@
 """Hu et al., "Heterogeneous Graph Transformer" (2020), without its temporal encoding."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 
 from hetlab.graph import Graph, Schema
 from hetlab.graph.flat import Types, layer_types
-from hetlab.layers.attention import head_width
+from hetlab.layers.attention import counted, head_width
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.projection import Projection
 from hetlab.models.base import NodeModel
@@ -54,8 +55,11 @@ class Messages:
             rows.append(graph.edges[k][1])
             columns.append(column + start)
             start += len(senders)
-        shape = graph.count(receiver), start
-        self.pattern, _ = SparsePattern.sorting(torch.cat(rows), torch.cat(columns), shape)
+        shape = graph.receivers(receiver), start
+        self.pattern, order = SparsePattern.sorting(torch.cat(rows), torch.cat(columns), shape)
+        self.weights = None
+        if weights := graph.edge_weights:
+            self.weights = torch.cat([weights[k] for k in graph.schema.incoming(receiver)])[order]
 
 
 class HGTUpdate(nn.Module):
@@ -79,12 +83,15 @@ class HGTUpdate(nn.Module):
         self.drop = Dropout(dropout)
         self.norm = nn.LayerNorm(hidden) if norm else nn.Identity()
 
-    def forward(self, graph: Graph, h: Mapping[int, Tensor], maps: Mapping[int, Any]) -> Tensor:
-        own = h[self.node_type]
-        gathered = self._gather(graph, h, maps) if self.senders else torch.zeros_like(own)
+    def forward(
+        self, maps: Mapping[int, Any], graph: Graph, h: Mapping[int, Tensor], own: Tensor
+    ) -> Tensor:
+        gathered = self._gather(maps, graph, h, own) if self.senders else torch.zeros_like(own)
         return self.norm(own.lerp(self.drop(self.out(F.gelu(gathered))), self.gate.sigmoid()))
 
-    def _gather(self, graph: Graph, h: Mapping[int, Tensor], maps: Mapping[int, Any]) -> Tensor:
+    def _gather(
+        self, maps: Mapping[int, Any], graph: Graph, h: Mapping[int, Tensor], own: Tensor
+    ) -> Tensor:
         assert self.query is not None
         messages = graph.derived(Messages, self.node_type)
         sent = [
@@ -94,10 +101,11 @@ class HGTUpdate(nn.Module):
             )
         ]
         keys, values = (torch.cat(each) for each in zip(*sent, strict=True))
-        queries = self.query(h[self.node_type])
+        queries = self.query(own)
         heads = zip(queries.chunk(self.heads, 1), keys.chunk(self.heads, 1), strict=True)
         scores = [edge_dot(messages.pattern, q.contiguous(), k.contiguous()) for q, k in heads]
-        return edge_attention(messages.pattern, torch.stack(scores), values)
+        logits = counted(torch.stack(scores), messages.weights)
+        return edge_attention(messages.pattern, logits, values)
 
 
 class HGTLayer(nn.Module):
@@ -117,10 +125,12 @@ class HGTLayer(nn.Module):
     def forward(self, graph: Graph, h: Mapping[int, Tensor]) -> dict[int, Tensor]:
         maps = dict(zip(self.senders, self.maps, strict=True))
         updates = zip(self.receivers, self.updates, strict=True)
-        return {node_type: update(graph, h, maps) for node_type, update in updates}
+        return {t: graph.update(t, partial(update, maps), h, h[t]) for t, update in updates}
 
 
 class HGT(NodeModel):
+    needs_whole_graph = None
+
     def __init__(
         self,
         schema: Schema,
@@ -135,7 +145,7 @@ class HGT(NodeModel):
         **training: Any,
     ) -> None:
         super().__init__(schema, hidden, **training)
-        types = layer_types(schema, layers)
+        self.hops, types = layers, layer_types(schema, layers)
         self.project = Projection(
             schema, types[0][0], hidden, degrees=degrees, embeddings=embeddings
         )
@@ -147,6 +157,6 @@ class HGT(NodeModel):
 
     def embed(self, graph: Graph) -> Tensor:
         h = self.project(graph)
-        for layer in self.layers:
-            h = layer(graph, h)
+        for layer, hop in zip(self.layers, graph.hops(self.hops), strict=True):
+            h = layer(hop, h)
         return h[self.schema.target]

@@ -7,12 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hetlab.graph import Graph, Schema
-from hetlab.graph.flat import FlatEdges, Types, in_degrees, layer_types
-from hetlab.layers.attention import HeadScores, entry_scores, head_width
+from hetlab.graph.flat import FlatEdges, Types, flat_hops, flattened, in_degrees, layer_types
+from hetlab.layers.attention import HeadScores, counted, entry_scores, head_width
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.projection import Projection
 from hetlab.models.base import NodeModel
-from hetlab.ops import SparseMatrix, SparsePattern, edge_attention
+from hetlab.ops import SparseMatrix, edge_attention
 from hetlab.settings import Count, Rate
 
 
@@ -29,7 +29,7 @@ class HomogeneousNetwork(NodeModel):
         **training: Any,
     ) -> None:
         super().__init__(schema, hidden, **training)
-        self.hidden, self.types = hidden, layer_types(schema, layers)
+        self.hidden, self.hops, self.types = hidden, layers, layer_types(schema, layers)
         self.project = Projection(
             schema,
             self.types[0][0],
@@ -42,7 +42,7 @@ class HomogeneousNetwork(NodeModel):
         self.same_in_training = not dropout
 
     def inputs(self, graph: Graph) -> Tensor:
-        return torch.cat(list(self.project(graph).values()))
+        return flattened(graph, self.project(graph))
 
 
 class GCN(HomogeneousNetwork):
@@ -51,22 +51,29 @@ class GCN(HomogeneousNetwork):
     Kipf and Welling, "Semi-Supervised Classification with Graph Convolutional Networks" (2017).
     """
 
+    needs_whole_graph = None
+
     def __init__(self, schema: Schema, **settings: Any) -> None:
         super().__init__(schema, **settings)
         self.layers = nn.ModuleList(Linear(self.hidden, self.hidden) for _ in self.types[1:])
 
     def embed(self, graph: Graph) -> Tensor:
-        *inner, last = (graph.derived(_normalised_adjacency, *types) for types in self.types)
+        *inner, last = flat_hops(graph, self.types, _normalised_adjacency)
         h = self.inputs(graph)
-        for layer, adjacency in zip(self.layers, inner, strict=True):
-            h = self.drop(layer(adjacency @ h).relu())
-        return last @ h
+        for layer, hop in zip(self.layers, inner, strict=True):
+            h = self.drop(layer(hop(_smoothed, h)).relu())
+        return last(_smoothed, h)
+
+
+def _smoothed(h: Tensor, adjacency: SparseMatrix) -> Tensor:
+    return adjacency @ h
 
 
 def _normalised_adjacency(graph: Graph, senders: Types, receivers: Types) -> SparseMatrix:
-    pattern = graph.derived(FlatEdges, senders, receivers).pattern
-    scale = (in_degrees(graph, senders) + 1).rsqrt()
-    return SparseMatrix(pattern, scale[pattern.rows] * scale[pattern.columns])
+    edges = graph.derived(FlatEdges, senders, receivers)
+    pattern, scale = edges.pattern, (in_degrees(graph, senders) + 1).rsqrt()
+    values = scale[pattern.rows] * scale[pattern.columns]
+    return SparseMatrix(pattern, values if edges.weight is None else values * edges.weight)
 
 
 class GATLayer(nn.Module):
@@ -81,10 +88,11 @@ class GATLayer(nn.Module):
         self.bias = nn.Parameter(torch.zeros(hidden))
         self.drop = Dropout(attention_dropout)
 
-    def forward(self, h: Tensor, pattern: SparsePattern) -> Tensor:
+    def forward(self, h: Tensor, edges: FlatEdges) -> Tensor:
         h = self.transform(h)
-        scores = entry_scores(pattern, self.receiver(h), self.sender(h), 0.2)
-        return edge_attention(pattern, scores, h, self.drop) + self.bias
+        scores = entry_scores(edges.pattern, self.receiver(h), self.sender(h), 0.2)
+        logits = counted(scores, edges.weight)
+        return edge_attention(edges.pattern, logits, h, self.drop) + self.bias
 
 
 class GAT(HomogeneousNetwork):
@@ -92,6 +100,8 @@ class GAT(HomogeneousNetwork):
 
     Veličković et al., "Graph Attention Networks" (2018).
     """
+
+    needs_whole_graph = None
 
     def __init__(
         self, schema: Schema, *, heads: Count = 1, attention_dropout: Rate = 0, **settings: Any
@@ -103,9 +113,7 @@ class GAT(HomogeneousNetwork):
         self.same_in_training &= not attention_dropout
 
     def embed(self, graph: Graph) -> Tensor:
-        h = self.inputs(graph)
-        for number, (layer, types) in enumerate(zip(self.layers, self.types, strict=True)):
-            h = layer(
-                self.drop(F.elu(h)) if number else h, graph.derived(FlatEdges, *types).pattern
-            )
+        h, hops = self.inputs(graph), flat_hops(graph, self.types)
+        for number, (layer, hop) in enumerate(zip(self.layers, hops, strict=True)):
+            h = hop(layer, self.drop(F.elu(h)) if number else h)
         return h

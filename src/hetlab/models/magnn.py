@@ -134,6 +134,8 @@ class MAGNN(NodeModel):
     which no meta-path starts keeps its state.
     """
 
+    needs_whole_graph = "it reads the instances of meta-paths, found over the whole graph"
+
     def __init__(
         self,
         schema: Schema,

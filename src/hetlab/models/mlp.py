@@ -16,6 +16,8 @@ class MLP(NodeModel):
     It reads no edge, not even for degrees: a featureless target gets one prediction for all.
     """
 
+    needs_whole_graph = None
+
     def __init__(
         self,
         schema: Schema,

@@ -1,5 +1,8 @@
 """R-GCN (Schlichtkrull et al., 2018) and e-RGCN (Thanapalasingam et al., 2022)."""
 
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -7,7 +10,10 @@ from torch import Tensor, nn
 
 from hetlab.errors import require
 from hetlab.graph import Graph, Schema
-from hetlab.graph.routes import receptive_field
+from hetlab.graph.block import Block
+from hetlab.graph.chunked import Chunked
+from hetlab.graph.flat import FlatHop, Types, flattened
+from hetlab.graph.routes import block_messages, fitting_nodes, receptive_field
 from hetlab.layers.basic import Dropout
 from hetlab.layers.projection import Projection, TypeInput
 from hetlab.layers.rgcn import (
@@ -22,6 +28,8 @@ from hetlab.settings import Count, Rate
 
 class RelationalNetwork(NodeModel):
     """Convolutions with a ReLU between them. Each computes only rows that can reach the output."""
+
+    needs_whole_graph = None
 
     def __init__(
         self,
@@ -39,7 +47,8 @@ class RelationalNetwork(NodeModel):
         rule = f"a divisor of model.hidden ({hidden})"
         require(hidden % (blocks or 1) == 0, "model.blocks", rule, blocks)
         self.hidden, self.bases, self.blocks = hidden, bases, blocks
-        self.node_types = tuple(schema.reach(layers, cumulative=True)[0])
+        self.hops, self.reach = layers, [*map(tuple, schema.reach(layers, cumulative=True))]
+        self.node_types = self.reach[0]
         self.relations = len(schema.relations_among(self.node_types))
         self.convolutions: Any = nn.ModuleList(self.convolution() for _ in range(layers - 1))
         self.drop = Dropout(dropout)
@@ -49,34 +58,52 @@ class RelationalNetwork(NodeModel):
         return RelationalConvolution(self.relations, self.hidden, self.bases, self.blocks)
 
     def input_states(self, graph: Graph) -> Tensor | None:
-        """A row for each node of `node_types`, or None if the rows are one-hot."""
+        """A row for each node of `node_types`, or its number if the rows are one-hot."""
         raise NotImplementedError
 
     def embed(self, graph: Graph) -> Tensor:
-        return self._convolve(graph, fitting=False)[0]
+        return self._convolve(graph, fitting=False)
 
     def fitting_pass(self, graph: Graph) -> Tensor:
-        h, nodes = self._convolve(graph, fitting=True)
-        return h.new_zeros(len(graph.split), self.task.outputs).index_copy(
-            0, nodes, self.classify(h)
-        )
+        if graph is not graph.whole:
+            return self(graph)
+        logits = self.classify(self._convolve(graph, fitting=True))
+        nodes = graph.derived(fitting_nodes)
+        return logits.new_zeros(len(graph.split), self.task.outputs).index_copy(0, nodes, logits)
 
-    def _convolve(self, graph: Graph, fitting: bool) -> tuple[Tensor, Tensor]:
+    def _convolve(self, graph: Graph, fitting: bool) -> Tensor:
+        first, *others = self._hops(graph, fitting)
+        h = first(self.convolutions[0], self.input_states(graph))
+        for convolve, hop in zip(self.convolutions[1:], others, strict=True):
+            h = hop(convolve, self.drop(h.relu()))
+        return h
+
+    def _hops(self, graph: Graph, fitting: bool) -> list[Callable[..., Tensor]]:
+        """For each layer, what runs a convolution on states along that layer's route."""
         layouts = tuple(each.layout for each in self.convolutions)
-        routes, nodes = graph.derived(_routes, self.node_types, layouts, fitting)
-        h = self.convolutions[0](self.input_states(graph), routes[0])
-        for convolve, route in zip(self.convolutions[1:], routes[1:], strict=True):
-            h = convolve(self.drop(h.relu()), route)
-        return h, nodes
+        if graph is graph.whole:
+            routes = graph.derived(_routes, self.node_types, layouts, fitting)
+            return [partial(_along, route) for route in routes]
+        layers = zip(graph.hops(self.hops), layouts, pairwise(self.reach), strict=True)
+        return [
+            FlatHop(hop, partial(_block_route, layout, self.node_types), *types)
+            for hop, layout, types in layers
+        ]
 
 
-def _routes(
-    graph: Graph, node_types: tuple[int, ...], layouts: tuple[Any, ...], fitting: bool
-) -> tuple[list[Any], Tensor]:
-    field, nodes = receptive_field(graph, node_types, len(layouts), fitting)
+def _along(route: Any, convolve: nn.Module, h: Tensor | None) -> Tensor:
+    return convolve(h, route)
+
+
+def _routes(graph: Graph, node_types: Types, layouts: tuple[Any, ...], fitting: bool) -> list[Any]:
+    field = receptive_field(graph, node_types, len(layouts), fitting)[0]
     layers = list(zip(layouts, field, strict=True))
     routes = {(layout, messages): layout(messages) for layout, messages in set(layers)}
-    return [routes[layer] for layer in layers], nodes
+    return [routes[layer] for layer in layers]
+
+
+def _block_route(layout: Any, node_types: Types, block: Block, *_: Types) -> Any:
+    return layout(block_messages(block, node_types))
 
 
 class RGCN(RelationalNetwork):
@@ -121,7 +148,12 @@ class RGCN(RelationalNetwork):
         return self.project is None or super().knows_nodes
 
     def input_states(self, graph: Graph) -> Tensor | None:
-        return None if self.project is None else torch.cat(list(self.project(graph).values()))
+        if self.project is not None:
+            return flattened(graph, self.project(graph))
+        if isinstance(graph, Block):
+            return graph.places(self.node_types)
+        nodes = sum(map(graph.count, self.node_types))
+        return torch.arange(nodes, device=graph.device) if isinstance(graph, Chunked) else None
 
 
 class ERGCN(RelationalNetwork):
@@ -129,10 +161,10 @@ class ERGCN(RelationalNetwork):
 
     def __init__(self, schema: Schema, *, embeddings: bool = True, **network: Any) -> None:
         super().__init__(schema, **network)
-        self.inputs = nn.ModuleList(
+        self.inputs: Any = nn.ModuleList(
             TypeInput(schema, each, self.hidden, embeddings=embeddings) for each in self.node_types
         )
         self.convolutions.insert(0, DiagonalConvolution(self.relations, self.hidden))
 
     def input_states(self, graph: Graph) -> Tensor:
-        return self.drop(torch.cat([each(graph) for each in self.inputs]))
+        return self.drop(flattened(graph, {each.node_type: each(graph) for each in self.inputs}))

@@ -1,5 +1,6 @@
 """Yang et al., "Simple and Efficient Heterogeneous Graph Neural Network" (2023)."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import torch
@@ -8,8 +9,11 @@ from annotated_types import Ge
 from torch import Tensor, nn
 
 from hetlab.graph import Graph, Schema, Split
-from hetlab.graph.metapaths import NamedPaths, choose_metapaths
-from hetlab.graph.propagation import path_mean, propagated_labels
+from hetlab.graph.block import Block
+from hetlab.graph.chunked import Chunked, joined
+from hetlab.graph.features import log_degrees
+from hetlab.graph.metapaths import MetaPath, NamedPaths, choose_metapaths
+from hetlab.graph.propagation import coverage, mean_inputs, path_mean, propagated_labels
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.inputs import glorot
 from hetlab.layers.projection import TypeInput
@@ -74,8 +78,11 @@ class SeHGNN(NodeModel):
     """Means of features and of training labels along each meta-path, a projection for each, a
     transformer over them, and an MLP of `task_layers` layers.
 
-    Â (X W) stands for the authors' stored (Â X) W: the same, but sparse features stay sparse.
+    On a whole graph, Â (X W) stands for the authors' stored (Â X) W: the same, but sparse features
+    stay sparse. A batch or a chunk reads its rows of Â X.
     """
+
+    needs_whole_graph: str | None = None
 
     def __init__(
         self,
@@ -104,6 +111,8 @@ class SeHGNN(NodeModel):
             TypeInput(schema, path.types[-1], hidden, degrees=degrees, embeddings=embeddings)
             for path in self.paths
         )
+        if self.knows_nodes:
+            self.needs_whole_graph = "means of learned vectors (model.embeddings) cannot be stored"
         self.label_inputs = nn.ModuleList(
             Linear(self.task.outputs, hidden, bias=False) for _ in self.label_paths
         )
@@ -131,19 +140,29 @@ class SeHGNN(NodeModel):
 
     def embed(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         """Past the means, nodes are independent, so only the given `nodes` need be computed."""
-        rows = slice(None) if nodes is None else nodes
+        if isinstance(graph, Chunked):
+            return self.embed_at(graph, torch.arange(len(graph.labels), device=graph.device))
+        rows, target = slice(None) if nodes is None else nodes, self.schema.target
         means = [
-            path_mean(graph, path, project(graph))[rows]
+            _projected_mean(graph, path, project)[rows]
             for path, project in zip(self.paths, self.inputs, strict=True)
         ] + [
-            project(self._in_model_units(graph.derived(propagated_labels, path)[rows]))
+            project(self._in_model_units(graph.per_node(target, propagated_labels, path)[rows]))
             for path, project in zip(self.label_paths, self.label_inputs, strict=True)
         ]
         h = self.drop_input(torch.stack(means, dim=1))
         out = self.concatenate(self.fuse(self.project(h)).flatten(1))
         return self.mlp(out if self.residual is None else out + self.residual(h[:, 0]))
 
+    def embed_at(self, graph: Graph, nodes: Tensor) -> Tensor:
+        if not isinstance(graph, Chunked):
+            return self.embed(graph, nodes)
+        parts = nodes.split(max(graph.size // (len(self.paths) + len(self.label_paths)), 1))
+        return joined((self.embed(Block.of_targets(graph.whole, x)) for x in parts), len(nodes))
+
     def fitting_pass(self, graph: Graph) -> Tensor:
+        if isinstance(graph, Block):
+            return self(graph)
         nodes = graph.nodes(Split.TRAIN if self.training else Split.VAL)
         logits = self.classify(self.embed(graph, nodes))
         return logits.new_zeros(len(graph.labels), logits.shape[1]).index_copy(0, nodes, logits)
@@ -153,3 +172,17 @@ class SeHGNN(NodeModel):
             values, weights = labels.split(1, dim=1)
             labels = (values - self.task.centre * weights) / self.task.scale
         return labels.to(self.concatenate.weight.dtype)
+
+
+def _projected_mean(graph: Graph, path: MetaPath, project: Any) -> Tensor:
+    """Â f(X), which for an affine f is Â 1 · f(Â X / Â 1)."""
+    if not isinstance(graph, Block):
+        return path_mean(graph, path, project(graph))
+    stored = partial(graph.per_node, graph.schema.target)
+    x = None if project.features is None else stored(mean_inputs, path, _features)
+    degrees = None if project.degrees is None else stored(mean_inputs, path, log_degrees)
+    return stored(coverage, path) * project.of(x, degrees, len(graph.numbers))
+
+
+def _features(graph: Graph, node_type: int) -> Any:
+    return graph.features[node_type]

@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hetlab.graph import Graph, Schema
-from hetlab.graph.flat import FlatEdges, layer_types
-from hetlab.layers.attention import HeadScores, at_entries, entry_scores, head_width
+from hetlab.graph.flat import FlatEdges, flat_hops, flattened, layer_types
+from hetlab.layers.attention import HeadScores, at_entries, counted, entry_scores, head_width
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.inputs import FeatureChoice, LinearInputs, glorot
 from hetlab.models.base import NodeModel
@@ -58,7 +58,8 @@ class SimpleHGNLayer(nn.Module):
         pattern, wh = edges.pattern, self.transform(h)
         by_type = at_entries(self.edge(self.edge_transform(self.edge_embeddings)), edges.relation)
         scores = entry_scores(pattern, self.receiver(wh), self.sender(wh), self.slope, by_type)
-        attention = [self.drop(row_softmax(pattern, head)) for head in scores.unbind()]
+        logits = counted(scores, edges.weight)
+        attention = [self.drop(row_softmax(pattern, head)) for head in logits.unbind()]
         if previous is not None:
             pairs = zip(attention, previous, strict=True)
             attention = [new.lerp(old[: len(new)], self.beta) for new, old in pairs]
@@ -71,6 +72,8 @@ class SimpleHGNLayer(nn.Module):
 
 class SimpleHGN(NodeModel):
     """`layers` hidden layers, then one of a single head that gives the logits, of unit length."""
+
+    needs_whole_graph = None
 
     def __init__(
         self,
@@ -90,7 +93,8 @@ class SimpleHGN(NodeModel):
         **training: Any,
     ) -> None:
         super().__init__(schema, hidden, **training)
-        self.types = layer_types(schema, layers + 1)
+        self.hops = layers + 1
+        self.types = layer_types(schema, self.hops)
         self.project = LinearInputs(
             schema,
             self.types[0][0],
@@ -118,11 +122,11 @@ class SimpleHGN(NodeModel):
         self.same_in_training = not (dropout or attention_dropout)
 
     def embed(self, graph: Graph) -> Tensor:
-        *inner, last = (graph.derived(FlatEdges, *types) for types in self.types)
-        h, attention = torch.cat(list(self.project(graph).values())), None
-        for layer, edges in zip(self.layers, inner, strict=False):
-            h, attention = layer(self.drop(h), edges, attention)
+        *inner, last = flat_hops(graph, self.types)
+        h, attention = flattened(graph, self.project(graph)), list[Any]()
+        for layer, hop in zip(self.layers, inner, strict=False):
+            h, attention = hop.carrying(layer, self.drop(h), attention)
             h = F.elu(h)
-        logits, _ = self.layers[-1](self.drop(h), last)
+        logits, _ = last.carrying(self.layers[-1], self.drop(h), [])
         # A single output of unit length could only be 1 or -1.
         return F.normalize(logits) if self.task.outputs > 1 else logits

@@ -15,8 +15,10 @@ import yaml
 from pytorch_lightning import Callback, Trainer, seed_everything
 from torch import Tensor
 
+from hetlab.data.loaders import Full, Sampled
 from hetlab.data.module import GraphData
 from hetlab.data.storage import save_graph
+from hetlab.errors import NoSuchCombination
 from hetlab.files import atomic_path
 from hetlab.graph import Split
 from hetlab.models.base import NodeModel
@@ -59,6 +61,7 @@ class Run:
     """The settings as the user knows them, for the record."""
     tracker: CsvTracker = field(default_factory=CsvTracker)
     callbacks: Sequence[Callback] = ()
+    loader: Full = field(default_factory=Full)
     workers: int = 1
     shows_progress: bool = True
     resume: bool = False
@@ -72,7 +75,7 @@ class Run:
         """Train every seed. After each, the folder holds a complete result of those so far."""
         # A mistake in the data or the settings shows before anything is written.
         self.data.train_dataloader(), self.data.val_dataloader()
-        self.model.build(self.data.graph.schema)
+        self._choose_loader(self.model.build(self.data.graph.schema))
         if self.resume:
             check_same_run(folder, self.config, self.data.checksum)
         else:
@@ -103,6 +106,14 @@ class Run:
                 if on_seed and scores.seed in missing:
                     on_seed(scores)
         return result
+
+    def _choose_loader(self, model: NodeModel) -> None:
+        if isinstance(self.loader, Sampled) and not model.can_sample:
+            raise NoSuchCombination(
+                f"The model {self.config['model']['name']} cannot take loader=sampled: "
+                f"{model.needs_whole_graph}. Use loader=full, or a model such as hetgtan."
+            )
+        self.data.loader, self.data.hops = self.loader, model.hops
 
     def _outcomes(self, folder: RunFolder, seeds: list[int]) -> Generator[_Outcome, None, None]:
         train = partial(self._train_seed, folder)

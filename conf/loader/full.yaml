@@ -1,0 +1,2 @@
+_target_: hetlab.data.loaders.Full
+name: full

@@ -1,0 +1,124 @@
+"""How a graph reaches a model: whole, or in sampled batches and in chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+import torch
+from annotated_types import MinLen
+from torch import Tensor
+
+from hetlab.data.cache import persisted
+from hetlab.graph import Batch, Graph
+from hetlab.graph.adjacency import Adjacency, compress, type_starts
+from hetlab.graph.block import Block
+from hetlab.graph.chunked import Chunked
+from hetlab.graph.sampling import sample
+from hetlab.settings import Count
+
+CHUNK_SIZE = 500_000
+_FANOUT = 10
+_BATCH_SIZE = 1024
+_EDGES_PER_SEED = 128
+_FULL_HOPS = 5
+"""Deeper models share the edges of this many hops among all of theirs."""
+
+
+class OneBatch:
+    """A loader of one batch. Lightning would take a list for several loaders."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+
+    def __iter__(self) -> Iterator[Batch]:
+        yield self.batch
+
+    def __len__(self) -> int:
+        return 1
+
+
+class Full:
+    """`loader=full`: every step passes through the whole graph."""
+
+    def training(self, batch: Batch, hops: int, seed: int) -> OneBatch | SampledBatches:
+        """The batches of an epoch, from a `batch` of the whole graph and all training nodes."""
+        return OneBatch(batch)
+
+    def evaluated(self, graph: Graph) -> Graph:
+        return graph
+
+
+@dataclass(frozen=True)
+class Sampled(Full):
+    """`loader=sampled`: training in mini-batches, and exact evaluation in chunks."""
+
+    batch_size: Count = _BATCH_SIZE
+    fanout: Literal["auto"] | Count | Annotated[list[Count], MinLen(1)] = "auto"
+    chunk_size: Count = CHUNK_SIZE
+
+    def training(self, batch: Batch, hops: int, seed: int) -> SampledBatches:
+        return SampledBatches(self, batch, hops, seed)
+
+    def evaluated(self, graph: Graph) -> Graph:
+        return in_chunks(graph, self.chunk_size)
+
+    def sample(self, graph: Graph, seeds: Tensor, hops: int, generator: torch.Generator) -> Block:
+        if not hops:
+            return Block.of_targets(graph, seeds)
+        fanout, hop_edges = self.fanout, None
+        if fanout == "auto":
+            fanout = _FANOUT
+            hop_edges = _EDGES_PER_SEED * max(self.batch_size, _BATCH_SIZE)
+            hop_edges = hop_edges * _FULL_HOPS // max(hops, _FULL_HOPS)
+        given = fanout if isinstance(fanout, list) else [fanout]
+        fanouts = [given[min(hop, len(given) - 1)] for hop in range(hops)]
+        return sample(graph, graph.derived(adjacency), seeds, fanouts, generator, hop_edges)
+
+
+class SampledBatches:
+    """Each training node once an epoch. A batch is a function of the seed, epoch and its number."""
+
+    def __init__(self, loader: Sampled, whole: Batch, hops: int, seed: int) -> None:
+        self.loader, self.whole, self.hops, self.seed = loader, whole, hops, seed
+        self.epoch = 0
+
+    @property
+    def sampler(self) -> SampledBatches:
+        """Lightning calls `sampler.set_epoch` before each epoch."""
+        return self
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return -(-len(self.whole.nodes) // self.loader.batch_size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        for number, chosen in self.shares():
+            seeds, generator = self.whole.nodes[chosen], self._generator(1 + number)
+            block = self.loader.sample(self.whole.graph, seeds, self.hops, generator)
+            yield Batch(block, torch.arange(len(seeds)), self.whole.labels[chosen])
+
+    def shares(self) -> list[tuple[int, Tensor]]:
+        """Each batch's number, and its positions among the training nodes. Sizes differ by 1."""
+        order = torch.randperm(len(self.whole.nodes), generator=self._generator(0))
+        return list(enumerate(order.tensor_split(len(self))))
+
+    def _generator(self, stream: int) -> torch.Generator:
+        (state,) = np.random.SeedSequence([self.seed, self.epoch, stream]).generate_state(1)
+        return torch.Generator().manual_seed(int(state))
+
+
+def in_chunks(graph: Graph, size: int = CHUNK_SIZE) -> Graph:
+    """The graph for an exact pass in bounded memory: itself, if it is no larger than a chunk."""
+    return graph if graph.extent <= size else Chunked(graph, adjacency, size)
+
+
+def adjacency(graph: Graph) -> Adjacency:
+    """That of a cached graph is built once, and mapped from a file that all processes share."""
+    starts = type_starts(graph.schema)
+    ends = [[starts[each.sender], starts[each.receiver]] for each in graph.schema.relations]
+    return Adjacency(**persisted(compress, starts[-1], ends, *graph.edges))

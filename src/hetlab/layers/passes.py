@@ -1,0 +1,28 @@
+"""Weights that average over all nodes, on a graph that is read in chunks."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from hetlab.graph import Graph
+from hetlab.graph.chunked import Chunked
+from hetlab.layers.aggregators import SemanticAggregator
+from hetlab.layers.relational import TypeUpdate
+
+
+def updated(update: TypeUpdate, graph: Graph, states: Mapping[int, Tensor], own: Tensor) -> Tensor:
+    """`graph.update`. In chunks, a first pass finds the semantic weights and a second uses them."""
+    node_type, aggregator = update.node_type, update.aggregator
+    averages = isinstance(aggregator, SemanticAggregator) and not aggregator.weights.frozen
+    if not (averages and isinstance(graph, Chunked)):
+        return graph.update(node_type, update, states, own)
+    assert aggregator is not None
+    # A chunk's log β is its mean score w, but for a constant that the softmax ignores.
+    weights = aggregator.weights
+    total = torch.zeros_like(weights.value, dtype=torch.float64)
+    for chunk, *inputs in graph.inputs(node_type, states, own):
+        update(chunk, *inputs)
+        total += chunk.receiving * weights.value.clamp(min=torch.finfo(own.dtype).tiny).log()
+    with weights.held_at((total / max(len(own), 1)).softmax(0)):
+        return graph.update(node_type, update, states, own)
