@@ -1,6 +1,5 @@
 """The report's figures, as SVG data addresses. Users' text is left to the page around them."""
 
-import base64
 import csv
 import io
 from typing import Any
@@ -12,9 +11,8 @@ from torch import Tensor
 from hetlab.analysis.predictor import Predictor
 from hetlab.analysis.saved import SavedRun
 from hetlab.analysis.scores import largest_classes
+from hetlab.analysis.style import COLOURS, data_address
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart, then grey for the rest.
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#222222", "#bbbbbb")
 _CURVE_SEEDS = 10
 _SCATTER_POINTS = 1500
 _FEWEST_POINTS = 10
@@ -46,7 +44,7 @@ def curves(saved: SavedRun, monitor: str) -> str | None:
 
 def estimates_against_labels(estimates: Tensor, labels: Tensor) -> str:
     figure, (axes,) = _figure(5, 4.5)
-    shown = _sample(len(labels), _SCATTER_POINTS)
+    shown = sample(len(labels), _SCATTER_POINTS)
     axes.scatter(labels[shown], estimates[shown], s=8, color=COLOURS[0], alpha=0.5, linewidths=0)
     axes.axline((labels[0].item(),) * 2, slope=1, color=COLOURS[-1], linewidth=1)
     axes.set(xlabel="true", ylabel="predicted")
@@ -55,35 +53,49 @@ def estimates_against_labels(estimates: Tensor, labels: Tensor) -> str:
 
 def embedding_map(predictor: Predictor, nodes: Tensor, limit: int) -> dict[str, Any] | None:
     """t-SNE of up to `limit` labelled nodes, coloured by label, with the names of the colours."""
-    from sklearn.manifold import TSNE
-
-    nodes, schema = nodes[_sample(len(nodes), limit)], predictor.graph.schema
-    embeddings, labels = predictor.embed()[nodes], predictor.graph.labels[nodes]
-    if len(nodes) < _FEWEST_POINTS or (embeddings == embeddings[0]).all():
-        return None
-    perplexity, start = (
-        min(30, (len(nodes) - 1) / 3),
-        "pca" if embeddings.shape[1] > 1 else "random",
-    )
-    tsne = TSNE(perplexity=perplexity, init=start, max_iter=400, angle=0.8, random_state=0)
-    x, y = tsne.fit_transform(embeddings.double().numpy()).T
-
+    nodes = nodes[sample(len(nodes), limit)]
     figure, (axes,) = _figure(6.5, 4.8)
-    axes.set_axis_off()
-    names: list[str] = []
-    if schema.task == "regression":
-        figure.colorbar(axes.scatter(x, y, c=labels, s=14, linewidths=0), label="true value")
-    else:
-        if schema.task == "multilabel":  # The rarest of a node's classes says most about it.
-            rarest = (labels / labels.sum(0).clamp(min=1)).argmax(1)
-            labels = rarest.where(labels.any(1), len(schema.classes))
-        names, place = largest_classes(schema, labels, len(COLOURS) - 1)
-        colours = [COLOURS[k] for k in place[labels.clamp(max=len(place) - 1)].tolist()]
-        axes.scatter(x, y, c=colours, s=14, alpha=0.8, linewidths=0)
+    names = draw_map(axes, predictor, nodes)
+    if names is None:
+        return None
     return {"image": _address(figure), "legend": names, "points": len(nodes)}
 
 
-def _sample(count: int, limit: int) -> Tensor:
+def draw_map(
+    axes: Any, predictor: Predictor, nodes: Tensor, size: float = 14, iterations: int = 400
+) -> list[str] | None:
+    """Returns what the first few `COLOURS` stand for, or None if there is nothing to draw."""
+    from sklearn.manifold import TSNE
+
+    axes.set_axis_off()
+    schema = predictor.graph.schema
+    embeddings, labels = predictor.embed()[nodes], predictor.graph.labels[nodes]
+    if len(nodes) < _FEWEST_POINTS or (embeddings == embeddings[0]).all():
+        return None
+    perplexity = min(30, (len(nodes) - 1) / 3)
+    start = "pca" if embeddings.shape[1] > 1 else "random"
+    tsne = TSNE(perplexity=perplexity, init=start, max_iter=iterations, angle=0.8, random_state=0)
+    x, y = tsne.fit_transform(embeddings.double().numpy()).T
+
+    if schema.task == "regression":
+        axes.figure.colorbar(axes.scatter(x, y, c=labels, s=size, linewidths=0), label="true value")
+        return []
+    labels = one_class_each(labels)
+    names, place = largest_classes(schema, labels, len(COLOURS) - 1)
+    colours = [COLOURS[k] for k in place[labels.clamp(max=len(place) - 1)].tolist()]
+    axes.scatter(x, y, c=colours, s=size, alpha=0.8, linewidths=0)
+    return names
+
+
+def one_class_each(labels: Tensor) -> Tensor:
+    """Of a node's several classes, the rarest says most about it. None counts as one more."""
+    if labels.dim() == 1:
+        return labels
+    rarest = (labels / labels.sum(0).clamp(min=1)).argmax(1)
+    return rarest.where(labels.any(1), labels.shape[1])
+
+
+def sample(count: int, limit: int) -> Tensor:
     return torch.randperm(count, generator=torch.Generator().manual_seed(0))[:limit]
 
 
@@ -99,4 +111,4 @@ def _figure(width: float, height: float, panels: int = 1) -> tuple[Figure, Any]:
 def _address(figure: Figure) -> str:
     content = io.BytesIO()
     figure.savefig(content, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
+    return data_address(content.getvalue(), "image/svg+xml")

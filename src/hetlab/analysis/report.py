@@ -9,13 +9,11 @@ import torch
 import yaml
 from torch import Tensor
 
-from hetlab import __version__
-from hetlab.analysis.formatting import format_score
 from hetlab.analysis.predictor import Predictor
 from hetlab.analysis.relations import relation_importance
 from hetlab.analysis.saved import SavedRun
 from hetlab.analysis.scores import class_scores, confusion, majority_estimates
-from hetlab.files import atomic_path
+from hetlab.analysis.style import write_page
 from hetlab.graph import Graph, Split
 from hetlab.settings import ReportSetting
 from hetlab.training.folder import RunFolder
@@ -41,8 +39,6 @@ def report_after_training(folder: RunFolder, graph: Graph, setting: ReportSettin
 
 def write_report(saved: SavedRun, predictor: Predictor, path: Path, quick: bool = False) -> None:
     """A `quick` report has no embedding map, and does not try the model without each relation."""
-    import jinja2
-
     from hetlab.analysis import figures
 
     graph = predictor.graph
@@ -56,7 +52,6 @@ def write_report(saved: SavedRun, predictor: Predictor, path: Path, quick: bool 
         for seed, own in zip(predictor.seeds, nodes, strict=True)
     ]
     page: dict[str, Any] = {
-        "version": __version__,
         "config": saved.config,
         "settings": yaml.safe_dump(saved.config, sort_keys=False, allow_unicode=True),
         "seeds": saved.seed_numbers,
@@ -71,7 +66,6 @@ def write_report(saved: SavedRun, predictor: Predictor, path: Path, quick: bool 
         "importance": relation_importance(
             predictor.first_seed(), 0 if quick else _RELATION_SECONDS
         ),
-        "colours": figures.COLOURS,
         "rows": _TABLE_ROWS,
     }
     if all(map(len, nodes)):
@@ -80,17 +74,7 @@ def write_report(saved: SavedRun, predictor: Predictor, path: Path, quick: bool 
         page |= _errors(predictor, *map(torch.cat, (estimates, baseline, labels)))
     if not quick:
         page["map"] = figures.embedding_map(predictor, nodes[0], _MAP_POINTS)
-
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("hetlab.analysis", "."),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.globals["score"] = format_score
-    templates.filters["count"] = "{:,}".format
-    with atomic_path(path) as scratch:
-        scratch.write_text(templates.get_template("report.html").render(page), "utf-8")
+    write_page("analysis/report.html", page, path)
 
 
 def _mean_scores(

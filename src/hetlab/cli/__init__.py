@@ -15,6 +15,7 @@ COMMANDS = {
     "tune": "Search a model's settings: hetlab tune model=hetgtan dataset=imdb trials=50",
     "predict": "Apply a run: hetlab predict RUN --data new/graph.yaml --out predictions.csv",
     "explain": "Show what a run relies on: hetlab explain RUN --node ID",
+    "report": "Make tables and figures of a study, a sweep or a run: hetlab report FOLDER",
 }
 
 

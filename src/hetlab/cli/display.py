@@ -1,5 +1,6 @@
 """Results on the terminal."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from rich.text import Text
 
 from hetlab.analysis.formatting import format_score
 from hetlab.training.result import Result, SeedResult
+
+_WIDTH_OF_A_FILE = 200
 
 
 def show_seed(run: SeedResult) -> None:
@@ -69,7 +72,7 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 def _print(table: Table) -> None:
     """By way of `print`, since rich ends the program when it meets a closed pipe."""
-    console = Console()
+    console = Console(width=None if sys.stdout.isatty() else _WIDTH_OF_A_FILE)
     with console.capture() as captured:
         console.print(table)
     print(captured.get(), end="")

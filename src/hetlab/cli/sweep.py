@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from rich import progress
 from rich.console import Console
 
+from hetlab.cli.report import report_after_sweep
 from hetlab.cli.startup import import_libraries
 from hetlab.cli.train import even_if_unread
 from hetlab.errors import HetlabError
@@ -46,6 +47,10 @@ def run_sweep(overrides: Sequence[str], config_folder: Path | None) -> None:
     except KeyboardInterrupt:
         print("Interrupted. The same command goes on from here.", file=sys.stderr)
         raise
+    for plan in sweep.plans:
+        settings = plan.jobs[0][1].settings
+        if settings["report"] and (plan.request.store or settings["logger"]["name"] != "csv"):
+            report_after_sweep(plan.request.folder, settings["logger"])
     _summarise(sweep, "For its tables: hetlab report")
     if failed := [cell for cell in sweep.cells if cell.status in ("failed", "pending")]:
         lines = (f"\n  {label(cell.axes)}: {cell.reason}" for cell in failed)

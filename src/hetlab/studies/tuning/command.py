@@ -10,9 +10,9 @@ import yaml
 from hetlab.config.build import build_run
 from hetlab.config.checking import check_arguments
 from hetlab.config.compose import compose
-from hetlab.data.cache import digest
 from hetlab.errors import HetlabError, require
 from hetlab.files import atomic_path
+from hetlab.studies.identity import content_checksum, run_key
 from hetlab.studies.tuning.search import Search
 from hetlab.studies.tuning.space import Space, parse_space
 
@@ -46,7 +46,9 @@ class Tuning:
         for name, dimension in space.items():
             for value in dimension.values:
                 check_arguments("model", {name: value}, run.model.model_class())
-        key = digest([training_key(run), list(run.seeds), repr(space)])
+        key = run_key(
+            run, run.data.checksum or content_checksum(run.data), [*run.seeds], repr(space)
+        )
         name = "_".join([*self._names.values(), key[:10]])
         self.search = Search(run, space, folder or Path("outputs", "tuning", name), key)
 
@@ -81,7 +83,7 @@ class Tuning:
         usual = self._compose([f"{group}={option}" for group, option in self._groups.items()])
         model = {k: v for k, v in winner["model"].items() if k not in ("_target_", "name")}
         overridden = ({f"override {group}": option} for group, option in self._groups.items())
-        config = {"defaults": ["train", *overridden, "_self_"]}
+        config: dict[str, Any] = {"defaults": ["train", *overridden, "_self_"]}
         config |= _changes(winner, usual) | {"model": model}
         config |= {"hydra": {"searchpath": self._search_path}} if self._search_path else {}
         with atomic_path(self.search.folder / "best.yaml") as scratch:
@@ -89,11 +91,6 @@ class Tuning:
         return (
             f"hetlab train --config-dir {shlex.quote(str(self.search.folder))} --config-name best"
         )
-
-
-def training_key(run: Any) -> str:
-    skipped = ("seed", "runs", "workers", "logger", "report")
-    return digest([{k: v for k, v in run.config.items() if k not in skipped}, run.data.checksum])
 
 
 def _key(override: str) -> str:
