@@ -17,6 +17,7 @@ runs: 1 # with seeds seed, seed + 1, ...
 workers: 1 # seeds, or jobs of a sweep, trained at once on the CPU, each then on one thread
 resume: false # go on with the run in hydra.run.dir. A sweep always does
 patience: 100 # epochs without a better validation score before training stops
+check_memory: true # refuse a run on the whole graph that will not fit
 report: auto # report.html: true, false, quick (no slow parts), or auto (not in a sweep)
 
 dataset:

@@ -12,7 +12,7 @@ Positive = Annotated[float, Gt(0)]
 NonNegative = Annotated[float, Ge(0)]
 ReportSetting = bool | Literal["auto", "quick"]
 
-BESIDE_TRAINING = ("seed", "runs", "workers", "resume", "logger", "report")
+BESIDE_TRAINING = ("seed", "runs", "workers", "resume", "check_memory", "logger", "report")
 """The settings that have no part in how a given seed is trained."""
 
 

@@ -22,6 +22,7 @@ _TOP_LEVEL = {
     "workers": Count,
     "patience": Count,
     "resume": bool,
+    "check_memory": bool,
     "report": ReportSetting,
 }
 _SECTIONS = ("model", "dataset", "loader", "trainer", "logger")
@@ -47,6 +48,7 @@ def build_run(settings: dict[str, Any], data: GraphData | None = None) -> Run:
         loader=instantiate("loader", settings["loader"]),
         workers=settings["workers"],
         resume=settings["resume"],
+        checks_memory=settings["check_memory"],
     )
 
 

@@ -25,7 +25,8 @@ from hetlab.models.base import NodeModel
 from hetlab.ops.memory import reusing_memory
 from hetlab.training.checkpoint import Checkpoint, ModelSpec
 from hetlab.training.folder import RunFolder
-from hetlab.training.predictions import prediction_columns, write_csv
+from hetlab.training.footprint import check_memory
+from hetlab.training.predictions import MeanOverSeeds, write_csv
 from hetlab.training.progress import SeedProgress, quiet_libraries
 from hetlab.training.result import Result, SeedResult
 from hetlab.training.resuming import Resumable, check_same_run, finished_seeds
@@ -64,6 +65,7 @@ class Run:
     loader: Full = field(default_factory=Full)
     workers: int = 1
     shows_progress: bool = True
+    checks_memory: bool = True
     resume: bool = False
     """Whether to keep the folder's finished seeds, and go on with its unfinished ones."""
     scores_test: bool = True
@@ -74,14 +76,13 @@ class Run:
     ) -> Result:
         """Train every seed. After each, the folder holds a complete result of those so far."""
         # A mistake in the data or the settings shows before anything is written.
-        self.data.train_dataloader(), self.data.val_dataloader()
-        self._choose_loader(self.model.build(self.data.graph.schema))
         if self.resume:
             check_same_run(folder, self.config, self.data.checksum)
-        else:
-            folder.set_aside_earlier_run()
-        earlier = finished_seeds(folder)
+        earlier = finished_seeds(folder) if self.resume else []
         missing = [seed for seed in self.seeds if seed not in {each.seed for each in earlier}]
+        self._check(min(self.workers, len(missing)))
+        if not self.resume:
+            folder.set_aside_earlier_run()
         with atomic_path(folder.config) as scratch:
             scratch.write_text(yaml.safe_dump(self.config, sort_keys=False), "utf-8")
         if self.data.in_memory:
@@ -90,22 +91,30 @@ class Run:
 
         names = (self.config[section]["name"] for section in ("model", "dataset"))
         result = Result(next(names), next(names), self.data.checksum, len(earlier) + len(missing))
-        total, splits = torch.tensor(0.0), []
+        mean = MeanOverSeeds()
         with closing(self._outcomes(folder, missing)) as outcomes:
             recalled = map(partial(self._recall_seed, folder), earlier)
             for scores, estimates, split in chain(recalled, outcomes):
                 insort(result.runs, scores, key=lambda each: each.seed)
-                total = total + torch.from_numpy(estimates).double()
-                splits.append(torch.from_numpy(split))
-                if len(splits) < len(earlier):
+                mean.add(estimates, split)
+                if len(result.runs) < len(earlier):
                     continue
-                mean = (total / len(splits)).float()
-                write_csv(prediction_columns(self.data.graph, mean, splits), folder.predictions)
+                write_csv(mean.columns(self.data.graph), folder.predictions)
                 result.save(folder.result)
                 folder.remove_state(scores.seed)
                 if on_seed and scores.seed in missing:
                     on_seed(scores)
         return result
+
+    def _check(self, workers: int) -> None:
+        self.data.train_dataloader(), self.data.val_dataloader()
+        model = self.model.build(self.data.graph.schema)
+        self._choose_loader(model)
+        if self.checks_memory and not isinstance(self.loader, Sampled):
+            kind, devices = self.trainer.get("accelerator"), self.trainer.get("devices")
+            index = devices[0] if isinstance(devices, list) else 0
+            device = torch.device("cuda", index) if kind == "cuda" else torch.device("cpu")
+            check_memory(self.model, model, self.data.visible_graph, device, workers)
 
     def _choose_loader(self, model: NodeModel) -> None:
         if isinstance(self.loader, Sampled) and not model.can_sample:
