@@ -87,6 +87,13 @@ def test_a_run_that_just_fits_or_is_insisted_on_gives_the_same_numbers(tmp_path,
     assert first == second
 
 
+def test_what_an_earlier_run_left_is_not_counted_twice(tmp_path, set_free):
+    run = run_of()
+    run.train(RunFolder(tmp_path / "first"))
+    set_free(0.8 * estimate(run.model, run.data.visible_graph))
+    assert run.train(RunFolder(tmp_path / "second")).runs
+
+
 def test_a_small_graph_is_not_estimated(tmp_path, set_free, monkeypatch):
     set_free(512 * MIB)
     monkeypatch.setattr(footprint, "estimate", lambda *_: pytest.fail("It was estimated."))

@@ -74,6 +74,10 @@ class Graph:
         missing = self.labels.isnan()
         return ~(missing.any(1) if missing.dim() == 2 else missing)
 
+    @property
+    def has_derived(self) -> bool:
+        return bool(self._derived)
+
     def derived(self, build: Callable[..., Derived], *arguments: Hashable) -> Derived:
         """`build(graph, *arguments)`, computed once and shared by all layers, epochs and seeds."""
         key = (build, *arguments)

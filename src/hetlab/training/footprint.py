@@ -1,6 +1,7 @@
 """The memory that full-batch training needs, found by training on two miniatures of the graph."""
 
 import logging
+import warnings
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
@@ -33,6 +34,9 @@ def check_memory(
 ) -> None:
     """Refuse to train `workers` such models at once on the whole graph, if they will not fit."""
     free = free_memory(device)
+    if graph.has_derived and device.type == "cpu":
+        # An earlier run, such as a search's last trial, left structures that this one reuses.
+        free += psutil.Process().memory_info().rss
     if workers * _ample(spec, model, graph) < free:
         return
     moved = 0 if device.type == "cpu" else _bytes_of(graph)
@@ -78,7 +82,8 @@ def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
     limits = [limit - _own_memory() for limit in _cgroup_limits(Path("/"))]
-    return min([psutil.virtual_memory().available + psutil.swap_memory().free, *limits])
+    with warnings.catch_warnings(action="ignore"):  # Sandboxes hide other figures of the swap.
+        return min([psutil.virtual_memory().available + psutil.swap_memory().free, *limits])
 
 
 def _own_memory() -> int:
