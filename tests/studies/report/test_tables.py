@@ -104,7 +104,7 @@ def test_rivals_share_their_data_and_their_column(hetlab_command, tmp_path):
         ),
         ("rmse", HIGH, LOW, "gcn is best on validation (RMSE 0.51; lower is better), and beats"),
         ("macro_f1", HIGH, LOW, "mlp is best on validation (macro-F1 91.00): no other model beats"),
-        ("macro_f1", HIGH, HIGH, "mlp is best on validation"),
+        ("macro_f1", HIGH, [x + 3e-8 for x in HIGH], "mlp is best on validation"),
         ("macro_f1", HIGH, [0.9, 0.91, 0.93], "its lead over mlp (91.00) is not significant"),
         ("macro_f1", LOW[:2], HIGH[:2], "too few seeds"),
         ("macro_f1", [], HIGH, "1 of 2 that finished (macro-F1 91.00). mlp has no result"),

@@ -62,7 +62,7 @@ def panels(count: int, height: float = 2.2, stacked: int = 1) -> tuple[Figure, l
 def legend(figure: Any, handles: dict[str, Any]) -> None:
     """Below the panels, in as few even rows as fit."""
     if handles:
-        inches = 0.45 + 0.052 * max(map(len, handles))
+        inches = 0.34 + 0.065 * max(map(len, handles))
         fitting = max(1, int(figure.bbox.width / figure.dpi / inches))
         across = math.ceil(len(handles) / math.ceil(len(handles) / fitting))
         figure.legend(handles.values(), handles, loc="outside lower center", ncols=across)

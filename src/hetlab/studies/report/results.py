@@ -1,6 +1,7 @@
 """A study's cells, each with what its seeds scored. Reads result.json, and imports no torch."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -35,6 +36,10 @@ class Estimate:
     @property
     def deviation(self) -> float:
         return summarise(self.values)["trimmed_std" if self.trimmed else "std"]
+
+    def ties(self, other: "Estimate") -> bool:
+        """Scores are single-precision, so equal ones can differ in their last digits."""
+        return math.isclose(self.mean, other.mean, rel_tol=1e-6)
 
 
 @dataclass(eq=False)

@@ -99,7 +99,7 @@ def rank(scores: list[Score]) -> None:
     best = choose(sorted(found, key=lambda k: -len(found[k].values)), key=lambda k: found[k].mean)
     p_values = against(best, found)
     for k, estimate in found.items():
-        scores[k].has_rivals, scores[k].is_best = True, estimate.mean == found[best].mean
+        scores[k].has_rivals, scores[k].is_best = True, estimate.ties(found[best])
         scores[k].p_value = p_values.get(k)
 
 

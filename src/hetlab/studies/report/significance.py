@@ -25,7 +25,7 @@ def p_value(first: Estimate, second: Estimate) -> float:
     (a, freedom_a), (b, freedom_b) = _squared_error(first), _squared_error(second)
     gap = abs(first.mean - second.mean)
     if a + b == 0:  # As on a small test set, where every seed gets the same nodes right.
-        return 1.0 if math.isclose(first.mean, second.mean) else 0.0
+        return 1.0 if first.ties(second) else 0.0
     freedom = (a + b) ** 2 / (a**2 / freedom_a + b**2 / freedom_b)
     return float(2 * stdtr(freedom, -gap / math.sqrt(a + b)))
 

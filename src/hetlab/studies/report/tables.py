@@ -109,7 +109,9 @@ def _in_blocks(entries: list[Entry], axes: list[str]) -> list[tuple[Axes, list[E
 
 
 def _title(results: Results, table: Table, measures: list[str]) -> str:
-    what = ", ".join(map(names.with_unit, measures))
+    what = " and ".join(map(names.with_unit, measures))
+    if len(measures) > 2:
+        what = "scores" if table.kind == "scores" else "costs"
     if table.kind == "scores":
         part = "Test" if results.part(table.part) == "test" else "Validation"
         return f"{part} {what}" if table.title in ("", part) else f"{table.title}: {what}"
