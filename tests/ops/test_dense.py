@@ -5,6 +5,7 @@ from hetlab.ops import linear, tanh_scores
 
 # Small shapes go to torch's default kernels; tall ones to oneDNN, with rows left over.
 SHAPES = [(0, 4, 3), (7, 4, 3), (5003, 64, 128), (5003, 50, 64), (9001, 64, 3), (9001, 3, 64)]
+SHAPES += [(60, 1902, 64)]
 
 
 def assert_matches_float64(fast, reference, shapes):

@@ -6,12 +6,10 @@ per slot.
 """
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hetlab.graph import Inbox
-from hetlab.layers.attention import counted
-from hetlab.ops import edge_attention, linear
+from hetlab.ops import additive_attention
 
 
 class MeanConvolution(nn.Module):
@@ -34,11 +32,11 @@ class AttentionConvolution(nn.Module):
         self.vectors = nn.Parameter(torch.zeros(heads, 2, relations, hidden // heads))
 
     def forward(self, states: Tensor, inbox: Inbox) -> Tensor:
-        terms = linear(states, torch.block_diag(*self.vectors.flatten(1, 2)).T)
-        receiver, sender = inbox.end_positions
-        scores = [
-            head.flatten().index_select(0, receiver) + head.flatten().index_select(0, sender)
-            for head in terms.chunk(len(self.vectors), dim=1)
-        ]
-        logits = counted(F.leaky_relu(torch.stack(scores), 0.2), inbox.entry_weights)
-        return edge_attention(inbox.pattern, logits, states)
+        def attend(head: Tensor, vectors: Tensor) -> Tensor:
+            ends, counts = inbox.end_positions, inbox.entry_weights
+            return additive_attention(inbox.pattern, head, vectors.flatten(0, 1), ends, counts)
+
+        if len(self.vectors) == 1:
+            return attend(states, self.vectors.squeeze(0))
+        heads = (head.contiguous() for head in states.chunk(len(self.vectors), dim=1))
+        return torch.cat([*map(attend, heads, self.vectors)], dim=1)

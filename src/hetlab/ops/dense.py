@@ -10,42 +10,54 @@ from hetlab.ops.sparse import Features, SparseMatrix
 
 # Below this many multiplications, setting up a oneDNN call costs more than it saves.
 _ONEDNN_FROM = 1 << 19
-# A matrix with fewer columns than this is cheap to transpose.
+# oneDNN's convolution gains nothing on a matrix with fewer columns than this.
 _NARROW = 16
-# Torch hands a 1×1 convolution to oneDNN, whatever the number of threads, from this many images.
-_IMAGES = 16
+# A sum over rows is taken in this many slabs. Each thread then reads the rows that it wrote,
+# which are in its own cache; left to itself, torch would share out the columns.
+_SLABS = 64
 
 
 def linear(x: Features, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x W + b, for dense or sparse rows x. The weight is inputs × outputs."""
     if isinstance(x, SparseMatrix):
-        return x @ weight if bias is None else x @ weight + bias
+        return x @ weight if bias is None else (x @ weight).add_(bias)
     return _Linear.apply(x, weight, bias)
 
 
 def tanh_scores(x: Tensor, weight: Tensor, bias: Tensor, query: Tensor) -> Tensor:
     """tanh(x W + b) · q for each row of x."""
-    # tanh(y) = 2 sigmoid(2y) − 1, and torch's sigmoid is many times faster on the CPU.
-    return _SigmoidScores.apply(x, 2 * weight, 2 * bias, 2 * query) - query.sum()
+    return _TanhScores.apply(x, weight, bias, query)
 
 
-def _matmul(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+def matmul(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """left @ right + bias, outside autograd."""
     if _suits_onednn(len(left), right):
         return torch.ops.mkldnn._linear_pointwise(left, right.T, bias, "none", [], "")
     return left @ right if bias is None else torch.addmm(bias, left, right)
 
 
-def _weight_gradient(x: Tensor, grad: Tensor) -> Tensor:
+def weight_gradient(x: Tensor, grad: Tensor) -> Tensor:
     """xᵀ grad."""
-    if min(*x.shape, grad.shape[1]) < _NARROW or not _suits_onednn(x.shape[1], grad):
-        return _matmul(x.T, grad) if x.shape[1] <= grad.shape[1] else _matmul(grad.T, x).T
-    # oneDNN's product would first transpose x. Its 1×1 convolution has no need to.
-    rows = len(x) - len(x) % _IMAGES
-    x_images, grad_images = (
-        each[:rows].reshape(_IMAGES, 1, -1, each.shape[1]).permute(0, 3, 1, 2) for each in (x, grad)
-    )
-    kernel = conv2d_weight(grad_images, (x.shape[1], grad.shape[1], 1, 1), x_images)
-    return torch.addmm(kernel.flatten(1), x[rows:].T, grad[rows:])
+    if not _suits_onednn(x.shape[1], grad):
+        return x.T @ grad
+    if len(x) < _SLABS:
+        return matmul(x.T, grad)
+    rows = len(x) - len(x) % _SLABS
+    left, right = (each[:rows].reshape(_SLABS, -1, each.shape[1]) for each in (x, grad))
+    if x.shape[1] < _NARROW:
+        product = torch.bmm(left.mT, right).sum(0)
+    elif grad.shape[1] < _NARROW:
+        product = torch.bmm(right.mT, left).sum(0).T
+    else:
+        # oneDNN's product would first transpose x. Its 1×1 convolution has no need to.
+        shape = x.shape[1], grad.shape[1], 1, 1
+        product = conv2d_weight(right.mT[:, :, None], shape, left.mT[:, :, None]).flatten(1)
+    return torch.addmm(product, x[rows:].T, grad[rows:])
+
+
+def _column_sums(x: Tensor) -> Tensor:
+    rows = len(x) - len(x) % _SLABS
+    return torch.cat([x[:rows].unflatten(0, (_SLABS, rows // _SLABS)).sum(1), x[rows:]]).sum(0)
 
 
 def _suits_onednn(rows: int, right: Tensor) -> bool:
@@ -62,36 +74,45 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return _matmul(x, weight, bias)
+        return matmul(x, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         for_x, for_weight, for_bias = ctx.needs_input_grad
         return (
-            _matmul(grad, weight.T) if for_x else None,
-            _weight_gradient(x, grad) if for_weight else None,
-            grad.sum(0) if for_bias else None,
+            matmul(grad, weight.T) if for_x else None,
+            weight_gradient(x, grad) if for_weight else None,
+            _column_sums(grad) if for_bias else None,
         )
 
 
-class _SigmoidScores(torch.autograd.Function):
-    """sigmoid(x W + b) · q, with q folded into the small matrices on the way back."""
+def _sigmoids(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """s with tanh(x W + b) = 2 s − 1. Torch's sigmoid is many times faster on the CPU."""
+    return matmul(x, weight + weight, bias + bias).sigmoid_()
+
+
+class _TanhScores(torch.autograd.Function):
+    """On the way back, q is folded into the small matrices."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, query: Tensor) -> Tensor:
-        hidden = _matmul(x, weight, bias).sigmoid_()
-        ctx.save_for_backward(x, weight, query, hidden)
-        return _matmul(hidden, query[:, None]).squeeze(1)
+        hidden = _sigmoids(x, weight, bias)
+        ctx.save_for_backward(x, weight, bias, query, hidden)
+        ctx.spent = False
+        return matmul(hidden, (query + query)[:, None], -query.sum(0, keepdim=True)).squeeze(1)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        x, weight, query, hidden = ctx.saved_tensors
-        for_query = _matmul(grad[None], hidden).squeeze(0)
-        slopes = torch.ops.aten.sigmoid_backward(grad[:, None], hidden)
+        x, weight, bias, query, hidden = ctx.saved_tensors
+        # The slopes overwrite the largest tensor of a network, so a second pass makes it again.
+        hidden = _sigmoids(x, weight, bias) if ctx.spent else hidden.data
+        ctx.spent, grad, scale = True, grad[:, None], 4 * query
+        for_query = 2 * weight_gradient(grad, hidden).squeeze(0) - grad.sum()
+        slopes = torch.ops.aten.sigmoid_backward(grad, hidden, grad_input=hidden)
         return (
-            _matmul(slopes, (weight * query).T),
-            _weight_gradient(x, slopes) * query,
-            slopes.sum(0) * query,
+            matmul(slopes, (weight * scale).T),
+            weight_gradient(x, slopes) * scale,
+            _column_sums(slopes) * scale,
             for_query,
         )

@@ -42,6 +42,14 @@ class SparsePattern:
         """The transpose's pattern, and the order in which it holds this one's entries."""
         return SparsePattern.sorting(self.columns, self.rows, (self.shape[1], self.shape[0]))
 
+    @cached_property
+    def keys(self) -> tuple[Tensor, Tensor]:
+        """A fixed random 32-bit integer for each entry, in this order and in the transpose's."""
+        generator = torch.Generator(self.rows.device).manual_seed(0)
+        keys = torch.empty_like(self.rows, dtype=torch.int32)
+        keys.random_(-(1 << 31), None, generator=generator)
+        return keys, keys.index_select(0, self.transposed[1])
+
     def row_sum(self, values: Tensor) -> Tensor:
         """The sum of each row's values."""
         return values.new_zeros(self.shape[0]).scatter_add_(0, self.rows, values)
