@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hetlab.errors import require
-from hetlab.ops import SparsePattern, linear
+from hetlab.ops import SparsePattern, end_sums, linear
 
 
 def head_width(hidden: int, heads: int) -> int:
@@ -22,7 +22,7 @@ class HeadScores(nn.Module):
         self.vectors = nn.Parameter(nn.init.xavier_uniform_(torch.empty(heads, width)))
 
     def forward(self, x: Tensor) -> Tensor:
-        return linear(x, torch.block_diag(*self.vectors).T).T.contiguous()
+        return linear(x, torch.block_diag(*self.vectors).T).T
 
 
 def entry_scores(
@@ -33,7 +33,7 @@ def entry_scores(
     own: Tensor | None = None,
 ) -> Tensor:
     """LeakyReLU(receiver[k, u] + sender[k, v] + own[k, entry]), as heads × entries (u, v)."""
-    scores = at_entries(receiver, pattern.rows) + at_entries(sender, pattern.columns)
+    scores = end_sums(pattern, receiver, sender)
     return F.leaky_relu(scores if own is None else scores.add_(own), slope, inplace=True)
 
 

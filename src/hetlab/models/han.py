@@ -35,6 +35,7 @@ class NodeAttention(nn.Module):
         if neighbours.tiles is None or (b.amax(1) - b.amin(1)).max() > SAFE_SPREAD:
             scores = entry_scores(neighbours.pattern, a, b, _SLOPE)
             return F.elu(edge_attention(neighbours.pattern, scores, others, self.drop))
+        a, b = a.contiguous(), b.contiguous()
         # One draw per sender and head: each node's sum has the law that one draw per edge gives.
         kept = self.drop(torch.ones_like(b))[..., None]
         values = others.unflatten(1, (len(b), -1)).transpose(0, 1) * kept

@@ -101,11 +101,8 @@ class HGTUpdate(nn.Module):
             )
         ]
         keys, values = (torch.cat(each) for each in zip(*sent, strict=True))
-        queries = self.query(own)
-        heads = zip(queries.chunk(self.heads, 1), keys.chunk(self.heads, 1), strict=True)
-        scores = [edge_dot(messages.pattern, q.contiguous(), k.contiguous()) for q, k in heads]
-        logits = counted(torch.stack(scores), messages.weights)
-        return edge_attention(messages.pattern, logits, values)
+        scores = edge_dot(messages.pattern, self.query(own), keys, self.heads)
+        return edge_attention(messages.pattern, counted(scores, messages.weights), values)
 
 
 class HGTLayer(nn.Module):

@@ -12,12 +12,12 @@ from hetlab.errors import require
 from hetlab.graph import Graph, Schema
 from hetlab.graph.metapaths import MetaPath, NamedPaths, Step, derive_metapaths, resolve_metapaths
 from hetlab.graph.walks import instances
-from hetlab.layers.attention import at_entries, head_width
+from hetlab.layers.attention import head_width
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.inputs import FeatureChoice, LinearInputs, glorot
 from hetlab.layers.semantic import PathAttention
 from hetlab.models.base import NodeModel
-from hetlab.ops import SparseMatrix, SparsePattern, row_softmax
+from hetlab.ops import SparseMatrix, SparsePattern, end_sums, linear, row_softmax
 from hetlab.settings import Count, Rate
 
 
@@ -53,12 +53,9 @@ class InstanceAttention(nn.Module):
         self.drop = Dropout(dropout)
 
     def forward(self, pattern: SparsePattern, own: Tensor, encoded: Tensor) -> Tensor:
-        scores = at_entries(self.own @ own.T, pattern.rows).addmm_(self.instance, encoded.T)
-        heads = [
-            SparseMatrix(pattern, self.drop(row_softmax(pattern, head))) @ encoded
-            for head in F.leaky_relu(scores, inplace=True).unbind()
-        ]
-        return F.elu(torch.cat(heads, dim=1))
+        scores = end_sums(pattern, linear(own, self.own.T).T, linear(encoded, self.instance.T).T)
+        attention = self.drop(row_softmax(pattern, F.leaky_relu(scores, inplace=True)))
+        return F.elu(torch.cat([SparseMatrix(pattern, head) @ encoded for head in attention], 1))
 
 
 class Rotations(nn.Module):

@@ -52,22 +52,19 @@ class SimpleHGNLayer(nn.Module):
         self.drop = Dropout(attention_dropout)
 
     def forward(
-        self, h: Tensor, edges: FlatEdges, previous: list[Tensor] | None = None
-    ) -> tuple[Tensor, list[Tensor]]:
+        self, h: Tensor, edges: FlatEdges, previous: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """The new states, and each head's attention for the next layer."""
         pattern, wh = edges.pattern, self.transform(h)
         by_type = at_entries(self.edge(self.edge_transform(self.edge_embeddings)), edges.relation)
         scores = entry_scores(pattern, self.receiver(wh), self.sender(wh), self.slope, by_type)
-        logits = counted(scores, edges.weight)
-        attention = [self.drop(row_softmax(pattern, head)) for head in logits.unbind()]
+        attention = self.drop(row_softmax(pattern, counted(scores, edges.weight)))
         if previous is not None:
-            pairs = zip(attention, previous, strict=True)
-            attention = [new.lerp(old[: len(new)], self.beta) for new, old in pairs]
-        heads = zip(attention, wh.chunk(len(attention), dim=1), strict=True)
-        out = torch.cat([SparseMatrix(pattern, weights) @ values for weights, values in heads], 1)
+            attention = attention.lerp(previous[:, : attention.shape[1]], self.beta)
+        out = SparseMatrix(pattern, attention) @ wh
         if self.residual is not None:
             out = out + self.residual(h[: len(out)])
-        return out, [weights.detach() for weights in attention]
+        return out, attention.detach()
 
 
 class SimpleHGN(NodeModel):

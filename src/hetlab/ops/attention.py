@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hetlab.ops.dense import matmul, weight_gradient
-from hetlab.ops.sparse import SparseMatrix, SparsePattern, edge_dot
+from hetlab.ops.sparse import SparseMatrix, SparsePattern, edge_dot, select
 
 _SAFE_SCORE = 30
 """Scores up to this size need no shift: their exponentials and sums are far from any limit."""
@@ -26,10 +26,12 @@ def edge_attention(
     `scores` is heads × entries. Each head takes its own slice of the columns of `values`, and
     `drop` is applied to its weights. A row without entries gives zeros.
     """
-    if len(scores) == 1:
-        return SparseMatrix(pattern, drop(row_softmax(pattern, scores.squeeze(0)))) @ values
-    heads = zip(scores.split(1), values.chunk(len(scores), dim=1), strict=True)
-    return torch.cat([edge_attention(pattern, *head, drop) for head in heads], dim=1)
+    return SparseMatrix(pattern, drop(row_softmax(pattern, scores))) @ values
+
+
+def end_sums(pattern: SparsePattern, receiver: Tensor, sender: Tensor) -> Tensor:
+    """receiver[k, u] + sender[k, v], as heads × entries (u, v)."""
+    return _EndSums.apply(pattern, receiver.T[: pattern.shape[0]].T, sender)
 
 
 def additive_attention(
@@ -48,23 +50,47 @@ def additive_attention(
 
 
 def row_softmax(pattern: SparsePattern, scores: Tensor) -> Tensor:
-    """The softmax of one score per entry, within each row. Scores of any size are safe."""
+    """The softmax of the scores within each row, for each head. Scores of any size are safe."""
     return _RowSoftmax.apply(pattern, scores)
 
 
+def _row_sums(pattern: SparsePattern, values: Tensor, order: Tensor | None = None) -> Tensor:
+    """For each head, the sum of each row's values, which lie at `order` if it is given."""
+    if order is None:
+        if values.dim() == 1 or len(values) == 1:
+            return pattern.row_sum(values.flatten()).view(*values.shape[:-1], pattern.shape[0])
+        order = torch.arange(len(pattern.rows), device=values.device)
+    by_entry = values.detach().T.contiguous()
+    return F.embedding_bag(order, by_entry, pattern.offsets, mode="sum", include_last_offset=True).T
+
+
 def _softmax(pattern: SparsePattern, scores: Tensor) -> Tensor:
+    by_entry = scores.t().contiguous()
     # Looking at the scores would make a GPU wait.
-    if not (scores.is_cpu and len(scores) and max(map(abs, scores.aminmax())) < _SAFE_SCORE):
-        largest = torch.segment_reduce(scores, "max", offsets=pattern.offsets, unsafe=True)
-        scores = scores - largest.index_select(0, pattern.rows)
-    weights = scores.exp()
-    return weights.div_(pattern.row_sum(weights).index_select(0, pattern.rows))
+    if not (scores.is_cpu and len(by_entry) and max(map(abs, by_entry.aminmax())) < _SAFE_SCORE):
+        largest = torch.segment_reduce(by_entry, "max", offsets=pattern.offsets, unsafe=True)
+        by_entry = by_entry - largest.index_select(0, pattern.rows)
+    weights = by_entry.exp().t()
+    return weights.div_(select(_row_sums(pattern, weights), pattern.rows)).detach()
 
 
 def _softmax_backward(pattern: SparsePattern, weights: Tensor, grad: Tensor) -> Tensor:
-    weighted = grad * weights
-    totals = pattern.row_sum(weighted).index_select(0, pattern.rows)
+    weighted = weights * grad
+    totals = select(_row_sums(pattern, weighted), pattern.rows)
     return weighted.addcmul_(weights, totals, value=-1)
+
+
+class _EndSums(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, pattern: SparsePattern, receiver: Tensor, sender: Tensor) -> Tensor:
+        ctx.pattern = pattern
+        return select(receiver, pattern.rows).add_(select(sender, pattern.columns)).detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:
+        transposed, order = ctx.pattern.transposed
+        grad = grad.T.contiguous().T
+        return None, _row_sums(ctx.pattern, grad), _row_sums(transposed, grad, order)
 
 
 class _RowSoftmax(torch.autograd.Function):

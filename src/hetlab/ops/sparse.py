@@ -1,8 +1,14 @@
-"""Sparse matrices in CSR order, and their products with dense ones."""
+"""Sparse matrices in CSR order, and their products with dense ones.
+
+Values are one per entry, or heads × entries. Each head meets its own slice of a dense matrix's
+columns, and all heads go through one kernel call.
+"""
 
 from __future__ import annotations
 
+import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +16,9 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+_VECTOR = 8
+"""Torch takes a shorter dot product more slowly than one padded to this length."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +89,7 @@ class SparseMatrix:
     @cached_property
     def T(self) -> SparseMatrix:
         pattern, order = self.pattern.transposed
-        return SparseMatrix(pattern, self.values.index_select(0, order))
+        return SparseMatrix(pattern, select(self.values, order))
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         if dense.dim() == 1:
@@ -99,65 +108,107 @@ class SparseMatrix:
 Features = Tensor | SparseMatrix
 
 
-def edge_dot(pattern: SparsePattern, left: Tensor, right: Tensor) -> Tensor:
-    """left[u] · right[v] for each entry (u, v) of the pattern."""
-    return _EdgeDot.apply(pattern, left, right)
+def edge_dot(
+    pattern: SparsePattern, left: Tensor, right: Tensor, heads: int | None = None
+) -> Tensor:
+    """left[u] · right[v] for each entry (u, v) of the pattern, and for each of the `heads`."""
+    return _EdgeDot.apply(pattern, left, right, (heads,) if heads else ())
+
+
+def select(values: Tensor, index: Tensor) -> Tensor:
+    """values[..., index]. The heads of an entry come to lie side by side, and are copied as one."""
+    if values.dim() == 1 or len(values) == 1:
+        return values.flatten().index_select(0, index).view(*values.shape[:-1], len(index))
+    return values.T.contiguous().index_select(0, index).T
+
+
+def _stacked(pattern: SparsePattern, heads: int) -> tuple[Tensor, Tensor]:
+    """Columns and offsets of a copy of the pattern per head: (head, row) × (head, column)."""
+    if heads == 1:
+        return pattern.columns, pattern.offsets
+    entries = len(pattern.rows)
+    dtype = torch.int32 if heads * max(entries, *pattern.shape) < 2**31 else torch.int64
+    head = torch.arange(heads, dtype=dtype, device=pattern.rows.device)[:, None]
+    columns = torch.add(pattern.columns.to(dtype), head, alpha=pattern.shape[1])
+    ends = torch.add(pattern.offsets[1:].to(dtype), head, alpha=entries)
+    return columns.flatten(), F.pad(ends.flatten(), (1, 0))
+
+
+def _by_head(dense: Tensor, heads: int) -> Tensor:
+    """Each head's slice of the columns, one on top of the other."""
+    return dense.detach().unflatten(1, (heads, -1)).transpose(0, 1).flatten(0, 1).contiguous()
 
 
 def _product(matrix: SparseMatrix, dense: Tensor) -> Tensor:
+    heads = math.prod(matrix.values.shape[:-1])
+    width = dense.shape[1] // heads
+    columns, offsets = _stacked(matrix.pattern, heads)
     # Detached, embedding_bag skips the bookkeeping for its own, slower, backward pass.
-    return F.embedding_bag(
-        matrix.pattern.columns,
-        dense.detach().contiguous(),
-        matrix.pattern.offsets,
+    out = F.embedding_bag(
+        columns,
+        _by_head(dense, heads),
+        offsets,
         mode="sum",
-        per_sample_weights=matrix.values.detach(),
+        per_sample_weights=matrix.values.detach().contiguous().flatten(),
         include_last_offset=True,
     )
+    if heads == 1:
+        return out
+    return torch.cat(out.view(heads, matrix.shape[0], width).unbind(), dim=1)
 
 
-def _edge_dot(pattern: SparsePattern, left: Tensor, right: Tensor) -> Tensor:
-    entries = len(pattern.rows)
-    if entries > len(left) * len(right):
+def _edge_dot(pattern: SparsePattern, left: Tensor, right: Tensor, shape: Sequence[int]) -> Tensor:
+    """`shape` is that of one entry's result: () or (heads,)."""
+    heads, entries = math.prod(shape), len(pattern.rows)
+    left, right = _by_head(left, heads), _by_head(right, heads)
+    if entries > math.prod(pattern.shape):
         # Only repeated entries get here, and sampled_addmm has no room for them.
-        return (left @ right.T)[pattern.rows, pattern.columns]
+        dots = left.unflatten(0, (heads, -1)) @ right.unflatten(0, (heads, -1)).mT
+        return dots[:, pattern.rows, pattern.columns].reshape(*shape, entries)
+    if (missing := _VECTOR - left.shape[1]) > 0:
+        left, right = F.pad(left, (0, missing)), F.pad(right, (0, missing))
+    columns, offsets = _stacked(pattern, heads)
+    dots = left.new_zeros(*shape, entries)
     with warnings.catch_warnings(action="ignore"):  # torch calls its CSR tensors "beta"
         mask = torch.sparse_csr_tensor(
-            pattern.offsets,
-            pattern.columns,
-            left.new_zeros(entries),
-            pattern.shape,
-            check_invariants=False,
+            offsets, columns, dots.view(-1), (len(left), len(right)), check_invariants=False
         )
-    return torch.sparse.sampled_addmm(mask, left, right.T, beta=0, out=mask).values()
+    found = torch.sparse.sampled_addmm(mask, left, right.T, beta=0, out=mask).values()
+    return found.view_as(dots).detach()
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrix: SparseMatrix, values: Tensor, dense: Tensor) -> Tensor:
-        ctx.matrix = matrix
-        ctx.save_for_backward(dense if values.requires_grad else None)
+        ctx.pattern, ctx.shape = matrix.pattern, values.shape[:-1]
+        # A constant matrix keeps its transpose. Values that are learned are freed after use.
+        ctx.constant = None if values.requires_grad else matrix
+        ctx.save_for_backward(*((values, dense) if values.requires_grad else ()))
         return _product(matrix, dense)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
         _, for_values, for_dense = ctx.needs_input_grad
+        values, dense = ctx.saved_tensors or (None, None)
+        matrix = ctx.constant or SparseMatrix(ctx.pattern, values)
         return (
             None,
-            _edge_dot(ctx.matrix.pattern, grad, *ctx.saved_tensors) if for_values else None,
-            _product(ctx.matrix.T, grad) if for_dense else None,
+            _edge_dot(ctx.pattern, grad, dense, ctx.shape) if for_values else None,
+            _product(matrix.T, grad) if for_dense else None,
         )
 
 
 class _EdgeDot(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, pattern: SparsePattern, left: Tensor, right: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, pattern: SparsePattern, left: Tensor, right: Tensor, shape: Sequence[int]
+    ) -> Tensor:
         ctx.pattern = pattern
         ctx.save_for_backward(left, right)
-        return _edge_dot(pattern, left.detach(), right.detach()).clone()
+        return _edge_dot(pattern, left, right, shape)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor, None]:
         left, right = ctx.saved_tensors
-        matrix = SparseMatrix(ctx.pattern, grad.contiguous())
-        return None, _product(matrix, right), _product(matrix.T, left)
+        matrix = SparseMatrix(ctx.pattern, grad)
+        return None, _product(matrix, right), _product(matrix.T, left), None
