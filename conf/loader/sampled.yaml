@@ -1,6 +1,6 @@
 # See docs/scaling.md.
 _target_: hetlab.data.loaders.Sampled
 name: sampled
-batch_size: 1024 # training nodes in a step
+batch_size: 512 # training nodes in a step
 fanout: auto # neighbours per node and relation: a number, or one for each hop as in [10,5]
 chunk_size: 500000 # nodes and edges that evaluation holds at once

@@ -21,7 +21,7 @@ from hetlab.settings import Count
 
 CHUNK_SIZE = 500_000
 _FANOUT = 10
-_BATCH_SIZE = 1024
+_BATCH_SIZE = 512
 _EDGES_PER_SEED = 128
 _FULL_HOPS = 5
 """Deeper models share the edges of this many hops among all of theirs."""
@@ -68,14 +68,14 @@ class Sampled(Full):
     def sample(self, graph: Graph, seeds: Tensor, hops: int, generator: torch.Generator) -> Block:
         if not hops:
             return Block.of_targets(graph, seeds)
-        fanout, hop_edges = self.fanout, None
+        fanout, budget = self.fanout, None
         if fanout == "auto":
             fanout = _FANOUT
-            hop_edges = _EDGES_PER_SEED * max(self.batch_size, _BATCH_SIZE)
-            hop_edges = hop_edges * _FULL_HOPS // max(hops, _FULL_HOPS)
+            budget = _EDGES_PER_SEED * max(self.batch_size, _BATCH_SIZE)
+            budget = budget * _FULL_HOPS // max(hops, _FULL_HOPS)
         given = fanout if isinstance(fanout, list) else [fanout]
         fanouts = [given[min(hop, len(given) - 1)] for hop in range(hops)]
-        return sample(graph, graph.derived(adjacency), seeds, fanouts, generator, hop_edges)
+        return sample(graph, graph.derived(adjacency), seeds, fanouts, generator, budget)
 
 
 class SampledBatches:

@@ -2,6 +2,7 @@
 Graphs", 2017). Its cost follows the sample's size, whatever those of the graph and its hubs are.
 """
 
+from bisect import bisect
 from collections.abc import Sequence
 
 import torch
@@ -12,6 +13,9 @@ from hetlab.graph.block import Block
 from hetlab.graph.features import ranges
 from hetlab.graph.graph import Graph
 
+_STEPS = 8
+"""A fan-out that must be lowered is a multiple of one over this."""
+
 
 def sample(
     graph: Graph,
@@ -19,50 +23,60 @@ def sample(
     seeds: Tensor,
     fanouts: Sequence[int],
     generator: Generator,
-    hop_edges: int | None = None,
+    budget: int | None = None,
 ) -> Block:
     """The distinct target nodes `seeds`, and a hop of neighbours for each fan-out.
 
     A node draws its neighbours once, when it is first met. Each of the k edges drawn from d gets
-    the weight d / k, so a weighted sum over them is the whole sum in expectation. A hop that would
-    have more than `hop_edges` edges lowers its fan-out.
+    the weight d / k, so a weighted sum over them is the whole sum in expectation.
+
+    With a `budget` of edges for each hop, a node draws a fan-out for each edge that led to it: the
+    error of a hub that many share would not average out. The fan-out is lowered to fit the budget.
     """
     nodes, none = seeds + type_starts(graph.schema)[graph.schema.target], seeds[:0]
     hops, sizes = [Edges(none, none, none, none.to(graph.dtype))], [(len(nodes), 0)]
-    expanded = 0
+    expanded, visits = 0, torch.ones_like(nodes)
     for fanout in fanouts:
         slots = adjacency.slots(nodes[expanded:])
-        if hop_edges is not None:
-            slots, fanout = _fitted(slots, fanout, hop_edges)
-        drawn = slots.degree.clamp(max=fanout)
-        slot, place = ranges(slots.start, drawn)
-        crowded = (slots.degree > fanout).nonzero().squeeze(1)
-        if len(crowded):
-            chosen = _subsets(slots.degree[crowded], fanout, generator) + slots.start[crowded]
-            place[drawn.cumsum(0)[crowded] - torch.arange(fanout, 0, -1)[:, None]] = chosen
+        if budget is None:
+            drawn = slots.degree.clamp(max=fanout)
+        else:
+            # Past the budget, not even one edge a slot fits, and the last slots stay empty.
+            slots = Slots(*(each[:budget] for each in slots))
+            drawn = _shares(slots.degree, visits[slots.receiver], fanout, budget)
+        slot, place = _draw(slots, drawn, generator)
         weight = (slots.degree.to(graph.dtype) / drawn).index_select(0, slot)
         edges = adjacency.edges(slots, slot, place, weight)
         receiver, expanded = edges.receiver + expanded, len(nodes)
         nodes, sender = adjacency.renumbered(nodes, edges.sender)
+        visits = torch.bincount(sender, minlength=len(nodes))[expanded:]
         hops.append(edges._replace(sender=sender, receiver=receiver))
         sizes.append((len(nodes), sizes[-1][1] + len(sender)))
     return Block(graph, nodes, Edges(*map(torch.cat, zip(*hops, strict=True))), sizes)
 
 
-def _fitted(slots: Slots, fanout: int, edges: int) -> tuple[Slots, int]:
-    """The largest fan-out that stays within `edges`. If even 1 is too much, the last slots go."""
-    while fanout > 1 and slots.degree.clamp(max=fanout).sum() > edges:
-        fanout -= 1
-    return Slots(*(each[:edges] for each in slots)), fanout
+def _shares(degrees: Tensor, visits: Tensor, fanout: int, budget: int) -> Tensor:
+    """How many edges each slot draws, at the largest fan-out that keeps within the budget."""
+
+    def drawn(steps: int) -> Tensor:
+        return (visits * (steps / _STEPS)).long().clamp_(min=1).minimum(degrees)
+
+    tried = range(fanout * _STEPS + 1)
+    return drawn(bisect(tried, budget, key=lambda steps: int(drawn(steps).sum())) - 1)
 
 
-def _subsets(sizes: Tensor, count: int, generator: Generator) -> Tensor:
-    """A column for each size, with `count` distinct numbers below it, all subsets equally likely.
+def _draw(slots: Slots, drawn: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
+    """For each edge that is drawn, its slot and its place among the senders.
 
-    Floyd's algorithm: step j draws from 0 to size − count + j, and takes that end upon a repeat.
+    A slot's d edges are laid in a ring, which is cut into k near-equal arcs from a random start,
+    and each arc gives one. So no edge comes twice, and every edge has the chance k / d.
     """
-    ends = sizes - count + torch.arange(count)[:, None]
-    chosen = torch.rand(ends.shape, dtype=torch.float64, generator=generator).mul_(ends + 1).long()
-    for step in range(1, count):
-        chosen[step] = ends[step].where((chosen[:step] == chosen[step]).any(0), chosen[step])
-    return chosen
+
+    def below(ends: Tensor) -> Tensor:
+        return torch.rand(len(ends), dtype=torch.float64, generator=generator).mul_(ends).long()
+
+    slot, arc = ranges(torch.zeros_like(drawn), drawn)
+    per_slot = slots.degree, drawn, slots.start, below(slots.degree)
+    d, k, start, turn = (each.index_select(0, slot) for each in per_slot)
+    first = arc * d // k
+    return slot, (turn + first + below((arc + 1) * d // k - first)) % d + start
