@@ -30,3 +30,11 @@ def test_linear(rows, inputs, outputs):
 def test_tanh_scores(rows, inputs, outputs):
     shapes = [(rows, inputs), (inputs, outputs), (outputs,), (outputs,)]
     assert_matches_float64(tanh_scores, lambda x, w, b, q: (x @ w + b).tanh() @ q, shapes)
+
+
+def test_tanh_scores_give_the_same_gradient_twice():
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, requires_grad=True) for shape in [(9, 4), (4, 5), (5,), (5,)]]
+    total = tanh_scores(*inputs).sum()
+    first = torch.autograd.grad(total, inputs, retain_graph=True)
+    torch.testing.assert_close(torch.autograd.grad(total, inputs), first)

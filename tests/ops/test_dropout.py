@@ -39,3 +39,19 @@ def test_the_number_kept_in_a_row_is_binomial():
     kept = (dropout(torch.ones(200_000, 64), 0.5) > 0).sum(1)
     expected = torch.distributions.Binomial(64, 0.5).log_prob(torch.arange(65.0)).exp()
     assert (kept.bincount(minlength=65) / len(kept) - expected).abs().max() < 0.003
+
+
+def test_the_gradient_of_a_sparse_product_meets_the_values_that_were_kept():
+    torch.manual_seed(0)
+    dropped = dropout(compact(torch.rand(300, 40) * (torch.rand(300, 40) < 0.1)), 0.5)
+    weight, direction = torch.randn(40, 3, requires_grad=True), torch.randn(300, 3)
+    (gradient,) = torch.autograd.grad(dropped @ weight, weight, direction)
+    torch.testing.assert_close(gradient, dropped.to_dense().T @ direction)
+
+
+def test_stored_values_are_dropped_independently_of_each_other_and_of_the_last_call():
+    torch.manual_seed(0)
+    x = compact(torch.eye(32))
+    masks = torch.stack([dropout(x, 0.5).values for _ in range(4000)])
+    with_the_next = torch.cat([masks[:-1], masks[1:]], dim=1)
+    assert (with_the_next.T.corrcoef() - torch.eye(64)).abs().max() < 0.07

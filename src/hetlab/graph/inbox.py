@@ -8,7 +8,10 @@ import torch
 from torch import Tensor
 
 from hetlab.graph.graph import Graph
-from hetlab.ops import SparseMatrix, SparsePattern
+from hetlab.ops import Features, SparseMatrix, SparsePattern
+
+_FEW_RELATIONS = 8
+"""Up to this many, a dense slots × relations matrix is smaller and faster than a sparse one."""
 
 
 class Inbox:
@@ -110,16 +113,17 @@ class Inbox:
         return SparsePattern(self._slot_node, slots, (self.nodes, len(slots)))
 
     @cached_property
-    def _membership(self) -> SparseMatrix:
+    def _membership(self) -> Features:
         """Slots × relations. A busy slot counts for its relation in place of the idle slot."""
         busy = (self._slot_relation >= 0).nonzero().squeeze(1)
         first = self._slots_of_nodes.offsets[self._slot_node[busy]]
         has_idle = self._slot_relation[first] < 0
         relation = self._slot_relation[busy]
         rows = torch.cat([busy, first[has_idle]])
-        return SparseMatrix.from_entries(
+        matrix = SparseMatrix.from_entries(
             rows,
             torch.cat([relation, relation[has_idle]]),
             1 - 2 * self._idle[rows],
             (len(self._slot_node), self.relations),
         )
+        return matrix.T.to_dense().T if self.relations <= _FEW_RELATIONS else matrix

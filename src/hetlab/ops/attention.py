@@ -57,17 +57,25 @@ def row_softmax(pattern: SparsePattern, scores: Tensor) -> Tensor:
 def _row_sums(pattern: SparsePattern, values: Tensor, order: Tensor | None = None) -> Tensor:
     """For each head, the sum of each row's values, which lie at `order` if it is given."""
     if order is None:
-        if values.dim() == 1 or len(values) == 1:
-            return pattern.row_sum(values.flatten()).view(*values.shape[:-1], pattern.shape[0])
+        if values.dim() == 1:
+            return pattern.row_sum(values)
+        if len(values) == 1:
+            return pattern.row_sum(values[0])[None]
         order = torch.arange(len(pattern.rows), device=values.device)
     by_entry = values.detach().T.contiguous()
     return F.embedding_bag(order, by_entry, pattern.offsets, mode="sum", include_last_offset=True).T
 
 
+def _are_small(scores: Tensor) -> bool:
+    """On a GPU, waiting for the answer would cost more than it saves."""
+    if not scores.is_cpu or not scores.numel():
+        return False
+    return all(abs(each.item()) < _SAFE_SCORE for each in scores.aminmax())
+
+
 def _softmax(pattern: SparsePattern, scores: Tensor) -> Tensor:
     by_entry = scores.t().contiguous()
-    # Looking at the scores would make a GPU wait.
-    if not (scores.is_cpu and len(by_entry) and max(map(abs, by_entry.aminmax())) < _SAFE_SCORE):
+    if not _are_small(by_entry):
         largest = torch.segment_reduce(by_entry, "max", offsets=pattern.offsets, unsafe=True)
         by_entry = by_entry - largest.index_select(0, pattern.rows)
     weights = by_entry.exp().t()

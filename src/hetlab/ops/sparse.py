@@ -117,8 +117,10 @@ def edge_dot(
 
 def select(values: Tensor, index: Tensor) -> Tensor:
     """values[..., index]. The heads of an entry come to lie side by side, and are copied as one."""
-    if values.dim() == 1 or len(values) == 1:
-        return values.flatten().index_select(0, index).view(*values.shape[:-1], len(index))
+    if values.dim() == 1:
+        return values.index_select(0, index)
+    if len(values) == 1:
+        return values[0].index_select(0, index)[None]
     return values.T.contiguous().index_select(0, index).T
 
 
@@ -136,7 +138,9 @@ def _stacked(pattern: SparsePattern, heads: int) -> tuple[Tensor, Tensor]:
 
 def _by_head(dense: Tensor, heads: int) -> Tensor:
     """Each head's slice of the columns, one on top of the other."""
-    return dense.detach().unflatten(1, (heads, -1)).transpose(0, 1).flatten(0, 1).contiguous()
+    if heads > 1:
+        dense = dense.unflatten(1, (heads, -1)).transpose(0, 1).flatten(0, 1)
+    return dense.detach().contiguous()
 
 
 def _product(matrix: SparseMatrix, dense: Tensor) -> Tensor:
@@ -149,7 +153,7 @@ def _product(matrix: SparseMatrix, dense: Tensor) -> Tensor:
         _by_head(dense, heads),
         offsets,
         mode="sum",
-        per_sample_weights=matrix.values.detach().contiguous().flatten(),
+        per_sample_weights=matrix.values.detach().contiguous().view(-1),
         include_last_offset=True,
     )
     if heads == 1:
