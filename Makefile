@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: setup
 	$(BIN)/hetlab train dataset=demo
 
-test: setup
+test: .venv/.launchers
 	$(BIN)/pytest -n auto --maxprocesses 4
 
 lint: setup
@@ -22,4 +22,9 @@ setup: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# Ray is a large download, which only the tests need.
+.venv/.launchers: .venv/.installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[joblib,ray,submitit]"
 	touch $@

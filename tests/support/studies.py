@@ -1,52 +1,54 @@
-"""Studies written by hand, and what their reports say."""
+"""A user's own small model and experiments, for tests of sweeps."""
 
-import csv
 import json
+import textwrap
 
-from markdown_it import MarkdownIt
+from hetlab.studies.record import Study
 
-from hetlab.studies.record import Cell, Study
+SMALL = ["dataset=synthetic", "dataset.nodes=200", "trainer.max_epochs=6", "report=false"]
 
+PROBE = """
+    import os, signal, time
+    from pathlib import Path
 
-def cell(folder, axes, scores=(), measure="macro_f1", val=None, weights=None, **fields):
-    """Writes a run with a seed for each of the test `scores`."""
-    run = folder / f"run_{len(list(folder.glob('run_*')))}"
-    run.mkdir(parents=True)
-    seeds = [
-        {"seed": seed, "epochs": 10, "val": {measure: on_val}, "test": {measure: on_test}}
-        | {"fit_seconds": 0.5, "parameters": 1234, "relation_weights": weights or {}}
-        for seed, (on_val, on_test) in enumerate(zip(val or scores, scores, strict=True))
-    ]
-    if seeds:
-        (run / "result.json").write_text(json.dumps({"format_version": 1, "runs": seeds}))
-    return Cell(axes, run.name, **{"seeds": list(range(len(seeds))), "status": "done"} | fields)
+    import torch
+
+    from hetlab.models.mlp import MLP
 
 
-def study(folder, cells, *tables, name="s", title="A study", **fields):
-    Study(name, title, list(tables), cells=cells, **fields).save(folder)
-    return folder
+    class Probe(MLP):
+        '''Notes each epoch, and misbehaves where PROBE says: ACTION WIDTH SEED EPOCH.'''
+
+        def on_train_epoch_start(self):
+            place = f"{self.layers[0].weight.shape[1]} {torch.initial_seed()} {self.current_epoch}"
+            with open("epochs.txt", "a") as file:
+                print(place, file=file)
+            action, _, where = os.environ.get("PROBE", "").partition(" ")
+            if where == place and action == "hang":
+                Path("hanging").write_text(f"{os.getpid()}\\n")
+                time.sleep(60)
+            if where == place and action == "die":
+                os.kill(os.getpid(), signal.SIGKILL)
+            if where == place and action == "raise":
+                raise ZeroDivisionError("a bug")
+"""
 
 
-def records(path):
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
+def write_text(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text))
 
 
-def markdown_tokens(folder):
-    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-    return parser.parse((folder / "report" / "report.md").read_text("utf-8"))
+def cells(folder, axis):
+    return {cell.axes[axis]: cell for cell in Study.load(folder).cells}
 
 
-def markdown_tables(folder):
-    """Each as rows of the text that a reader sees, with stars around what is bold."""
-    tables, inside = [], False
-    for token in markdown_tokens(folder):
-        if token.type in ("table_open", "table_close"):
-            inside = token.type == "table_open"
-            tables += [[]] * inside
-        elif token.type == "tr_open":
-            tables[-1].append([])
-        elif token.type == "inline" and inside:
-            parts = ("*" if "strong" in x.type else x.content for x in token.children)
-            tables[-1][-1].append("".join(parts))
-    return tables
+def scores(folder):
+    """By cell, all that its seeds gave but their times."""
+    found = []
+    for cell in Study.load(folder).cells:
+        result = cell.run and (folder / cell.run / "result.json").read_text()
+        runs = json.loads(result)["runs"] if result else []
+        own = [run | {"fit_seconds": 0} for run in runs if run["seed"] in cell.seeds]
+        found.append((cell.axes, cell.status, own))
+    return found

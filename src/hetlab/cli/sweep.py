@@ -53,7 +53,9 @@ def run_sweep(overrides: Sequence[str], config_folder: Path | None) -> None:
             report_after_sweep(plan.request.folder, settings["logger"])
     _summarise(sweep, "For its tables: hetlab report")
     if failed := [cell for cell in sweep.cells if cell.status in ("failed", "pending")]:
-        lines = (f"\n  {label(cell.axes)}: {cell.reason}" for cell in failed)
+        lines = (
+            f"\n  {label(cell.axes)}: {cell.reason or 'seeds are missing.'}" for cell in failed
+        )
         raise HetlabError(f"Not every job of the sweep finished.{''.join(lines)}")
 
 

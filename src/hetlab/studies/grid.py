@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from importlib import metadata
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ _AXIS_OF = {
     "model.aggregator": "aggregator",
 }
 _ALWAYS_AXES = ("model", "dataset")
+OWN_IN_PLAIN_SWEEPS = ("seed", "logger")
+"""There, a run's folder holds the seeds of its own job, and each has been logged as asked."""
 
 Choices = dict[str, list[tuple[Any, str]]]
 """By axis or setting, each of its values with the override that selects it."""
@@ -48,6 +51,8 @@ class Request:
     store: Path | None
     """Where runs are shared. A plain sweep has none, and keeps its runs in its folder."""
     experiment: Experiment
+    fixed: dict[str, str]
+    """The command's overrides that are no axes, by key."""
 
 
 @dataclass
@@ -74,7 +79,11 @@ class Command:
         self.experiments = [str(name) for name, _ in self.choices.pop("experiment", [])]
         if any(each.startswith("hydra.run.dir=") for each in self.for_hydra):
             raise HetlabError("hydra.run.dir is for one run. A sweep takes hydra.sweep.dir.")
+        _check_launcher_is_installed(self.for_hydra)
         config = self._hydra_config(for_study)
+        sweeper = config.hydra.sweeper
+        if not sweeper._target_.endswith(".BasicSweeper") or sweeper.params:
+            raise HetlabError("A sweep is a grid of overrides. To search, use `hetlab tune`.")
         self.root = Path(str(config.study.root)).expanduser()
         self.time_limit: float | None = config.study.time_limit
         check_value("study.time_limit", self.time_limit, Positive | None)
@@ -99,14 +108,21 @@ class Command:
         names = dict.fromkeys(self.experiments)
         return [self._request(name, load_experiment(name, folders)) for name in names]
 
+    def as_today(self, earlier: Cell, request: Request) -> Cell:
+        """Another command's cell, with the settings that this one would give it."""
+        choices = _parsed_choices(earlier.overrides)
+        place = {axis: choices[axis][0] for axis in earlier.axes if axis in choices}
+        return self._cell(request.experiment, place, request.fixed)
+
     def _request(self, name: str | None, experiment: Experiment) -> Request:
+        if experiment.timed and self.has_launcher:
+            raise HetlabError(f"{name} times one job at a time, here. Leave out hydra/launcher.")
         grid = _choices(experiment.grid)
         swept = {axis for axis, values in self.choices.items() if len(values) > 1}
         axes = {*grid, *swept, *_ALWAYS_AXES}
         grid |= {axis: values for axis, values in self.choices.items() if axis in axes}
         fixed = {key: values[0][1] for key, values in self.choices.items() if key not in axes}
-        # In a plain sweep, a run's folder holds the seeds of its own job and no others.
-        free = [key for key in BESIDE_TRAINING if name or key != "seed"]
+        free = [key for key in BESIDE_TRAINING if name or key not in OWN_IN_PLAIN_SWEEPS]
         deciding = sorted(text for key, text in fixed.items() if key.split(".")[0] not in free)
 
         study = experiment.study(name or "sweep", deciding)
@@ -131,13 +147,14 @@ class Command:
         else:
             unlike = [*deciding, *sorted(swept - {*_choices(experiment.grid), *_ALWAYS_AXES})]
             folder = self.root / (f"{name}_{_short_digest(unlike)}" if unlike else name)
-        return Request(study, folder, self.root / "runs" if name else None, experiment)
+        return Request(study, folder, self.root / "runs" if name else None, experiment, fixed)
 
     def _cell(
         self, experiment: Experiment, place: dict[str, tuple[Any, str]], fixed: dict[str, str]
     ) -> Cell:
         cell = Cell({axis: value for axis, (value, _) in place.items()})
-        cases = [case for case in experiment.cases if case.covers(cell.axes)]
+        synonyms = {key: cell.axes.get(axis) for key, axis in _AXIS_OF.items()}
+        cases = [case for case in experiment.cases if case.covers(cell.axes | synonyms)]
         own = experiment.settings | {k: v for case in cases for k, v in case.settings.items()}
         texts = {key: each[0][1] for key, each in _choices({k: [own[k]] for k in own}).items()}
         texts |= {axis: text for axis, (_, text) in place.items()} | fixed
@@ -156,6 +173,17 @@ class Command:
             return compose_config([*self._search, *self.for_hydra, *overrides], with_hydra=True)
 
 
+def _check_launcher_is_installed(for_hydra: Sequence[str]) -> None:
+    for extra in ("joblib", "ray", "submitit"):
+        if any(each.startswith(f"hydra/launcher={extra}") for each in for_hydra):
+            try:
+                metadata.version(f"hydra-{extra}-launcher")
+            except metadata.PackageNotFoundError as error:
+                raise HetlabError(
+                    f"This launcher is not installed. In hetlab's folder: pip install '.[{extra}]'"
+                ) from error
+
+
 def _parse(arguments: Sequence[str]) -> list[Override]:
     with explaining_mistakes(arguments), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         parser = OverridesParser.create(GlobalHydra.instance().config_loader())
@@ -164,8 +192,11 @@ def _parse(arguments: Sequence[str]) -> list[Override]:
 
 def _choices(grid: dict[str, list[Any]]) -> Choices:
     """An experiment's values, as if they had been typed."""
+    return _parsed_choices([f"{key}={','.join(map(_typed, each))}" for key, each in grid.items()])
+
+
+def _parsed_choices(typed: list[str]) -> Choices:
     choices: Choices = {}
-    typed = [f"{key}={','.join(map(_typed, values))}" for key, values in grid.items()]
     with explaining_mistakes(typed):
         for override in OverridesParser.create().parse_overrides(typed):
             _add_choices(choices, override)

@@ -51,7 +51,6 @@ def code_digest() -> str:
     return digest({name: file_digest(named[name]) for name in named.keys() - _ONLY_WATCHING})
 
 
-@cache
 def _own_code(cls: type, base: type) -> list[str]:
     """The files that define a user's class and its parents."""
     paths = (Path(inspect.getfile(each)) for each in cls.__mro__ if issubclass(each, base))

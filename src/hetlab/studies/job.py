@@ -125,6 +125,8 @@ class Job:
                 Receipt(self.key).save(self.folder)
             run = replace(run, seeds=self.seeds, workers=self.workers, callbacks=[_Meter(self)])
             run = replace(run, resume=True, shows_progress=False)
+            if self.timed:
+                run = replace(run, checks_memory=False)  # The check has a peak of its own.
             folder.report.unlink(missing_ok=True)
             with self._noting_disturbance():
                 run.train(folder)

@@ -13,7 +13,7 @@ from filelock import FileLock
 from hetlab.config.build import build_run
 from hetlab.data.module import GraphData
 from hetlab.errors import HetlabError
-from hetlab.studies.grid import Command, Request
+from hetlab.studies.grid import OWN_IN_PLAIN_SWEEPS, Command, Request
 from hetlab.studies.identity import code_digest, content_checksum, machine, run_key
 from hetlab.studies.job import Job, Receipt
 from hetlab.studies.processes import Child, Outcome
@@ -39,8 +39,8 @@ class Planner:
         if name not in self._data:
             self._data[name] = run.data, run.data.checksum or _checksum_by_reading(run.data)
         timed = request.experiment.timed
-        more = [machine() if timed else None, None if request.store else settings["seed"]]
-        key = run_key(run, self._data[name][1], *more)
+        own = None if request.store else [settings[each] for each in OWN_IN_PLAIN_SWEEPS]
+        key = run_key(run, self._data[name][1], machine() if timed else None, own)
         names = (settings[section]["name"] for section in ("model", "dataset"))
         folder = (request.store or request.folder).absolute() / "_".join([*names, key[:12]])
         seeds, limit = list(run.seeds), self.command.time_limit
@@ -134,15 +134,17 @@ class Plan:
 
     def _checked(self, cell: Cell) -> Cell:
         receipt = Receipt.load(self.request.folder / cell.run) if cell.run else None
-        if receipt is None or receipt.key == self._key(cell):
+        if receipt.key == self._key(cell) if receipt else cell.status != "done":
             return cell
-        return Cell(cell.axes, None, cell.seeds, "pending", _STALE, overrides=cell.overrides)
+        reason = _STALE if receipt else "Its run's folder is gone."
+        return Cell(cell.axes, None, cell.seeds, "pending", reason, overrides=cell.overrides)
 
     def _key(self, cell: Cell) -> str | None:
         """What its run's key would be today."""
         if (overrides := tuple(cell.overrides)) not in self._keys:
             try:
-                self._keys[overrides] = self._planner.job(cell, self.request).key
+                today = self._planner.command.as_today(cell, self.request)
+                self._keys[overrides] = self._planner.job(today, self.request).key
             except (HetlabError, OSError):
                 self._keys[overrides] = None
         return self._keys[overrides]

@@ -6,12 +6,12 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from filelock import Timeout
 
@@ -41,6 +41,15 @@ class Outcome:
         return cls("failed", f"{type(error).__name__}: {error}")
 
 
+class Watcher(Protocol):
+    def started(self, job: Job) -> None: ...
+
+    def ended(self, job: Job, outcome: Outcome) -> None: ...
+
+    def tick(self) -> None:
+        """Called about once a second."""
+
+
 class Child:
     """Calls `work` in a new process, which does not outlive this one."""
 
@@ -64,21 +73,18 @@ class Child:
         return self.answer.poll() or not self.process.is_alive()
 
 
-def run_here(
-    jobs: Sequence[Job], workers: int, on_start: Callable[[Job], None]
-) -> Iterator[tuple[Job, Outcome] | None]:
-    """Each job as it ends, and None about once a second in between."""
+def run_here(jobs: Sequence[Job], workers: int, watcher: Watcher) -> None:
     waiting, running = list(jobs), dict[Child, Job]()
     try:
         while waiting or running:
             while len(running) < workers and (job := next(filter(_is_free, waiting), None)):
                 waiting.remove(job)
-                on_start(job)
+                watcher.started(job)
                 running[Child(job.train)] = job
             wait([child.answer for child in running], timeout=1)
             for child in [child for child in running if child.ended()]:
-                yield running.pop(child), child.outcome()
-            yield None
+                watcher.ended(running.pop(child), child.outcome())
+            watcher.tick()
     finally:
         for child in running:
             # Ctrl-C has reached it too, and it is writing its best checkpoint.

@@ -1,7 +1,7 @@
 """Running what the studies of one command lack."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing
+import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from hetlab.config.build import instantiate
 from hetlab.errors import HetlabError
 from hetlab.studies.grid import Command, Request
 from hetlab.studies.job import Job, OverTheLimit
+from hetlab.studies.launchers import run_launched
 from hetlab.studies.plan import Plan, Planner
 from hetlab.studies.processes import Child, Outcome, run_here
 from hetlab.studies.record import Cell
@@ -35,7 +36,7 @@ class Sweep:
                 merged.seeds = sorted({*merged.seeds, *job.seeds})
         self.jobs = [job for job in jobs.values() if job.has_work() and self._within_limit(job)]
         self.workers = min(job.settings["workers"] for job in jobs.values())
-        self.running: list[Job] = []
+        self._running: list[Job] = []
         self._to_train = {job.folder: job.missing() for job in self.jobs}
         self._seconds = {job.folder: job.finished() for job in jobs.values()}
         self._models = {job.folder: job.settings["model"]["name"] for job in jobs.values()}
@@ -45,20 +46,40 @@ class Sweep:
     def cells(self) -> list[Cell]:
         return [cell for plan in self.plans for cell in plan.request.study.cells]
 
-    def run(self, watch: Callable[[Job | None, Outcome | None], None]) -> None:
-        """`watch` is told of each job that ends, and is called about once a second besides."""
+    def run(self, show: Callable[[Job | None, Outcome | None], None]) -> None:
+        """`show` is told of each job that ends, and is called about once a second besides."""
+        self._show, self._start = show, time.monotonic()
+        timed = [job for job in self.jobs if job.timed]
+        others = [job for job in self.jobs if not job.timed]
+        sharing = 1 if self.command.has_launcher else len(others)
+        for job in others:
+            job.workers = max(1, self.workers // sharing)
         try:
-            with closing(self._events()) as events:
-                for event in events:
-                    for job in self.running:
-                        self._seconds[job.folder] = job.finished()
-                    if event:
-                        job, self.outcomes[job.folder] = event
-                        self.running.remove(job)
-                        self._save(job)
-                    watch(*event or (None, None))
+            if others and self.command.has_launcher:
+                run_launched(others, self.command.for_hydra, self.plans[0].request.folder, self)
+            else:
+                run_here(others, self.workers, self)
+            # Reading a data set's files into the cache is no part of a model's memory.
+            datasets = [job.settings["dataset"] for job in timed]
+            for dataset in {repr(each): each for each in datasets}.values():
+                Child(partial(_fill_cache, dataset)).outcome()
+            run_here(timed, 1, self)
         finally:
             self._save()
+
+    def started(self, job: Job) -> None:
+        self._running.append(job)
+
+    def ended(self, job: Job, outcome: Outcome) -> None:
+        self._running.remove(job)
+        self.outcomes[job.folder], self._seconds[job.folder] = outcome, job.finished()
+        self._save(job)
+        self._show(job, outcome)
+
+    def tick(self) -> None:
+        for job in self._running:
+            self._seconds[job.folder] = job.finished()
+        self._show(None, None)
 
     def progress(self) -> tuple[int, int, float | None]:
         """Seeds that are dealt with, seeds in all, and the seconds left, if any seed can tell."""
@@ -72,23 +93,15 @@ class Sweep:
                 left += missing
                 seconds += missing * means.get(folder, fmean(alike or means.values() or [0]))
         total = sum(map(len, self._to_train.values()))
-        return total - left, total, seconds / min(self.workers, left or 1) if means else None
+        return total - left, total, seconds / min(self._at_once(), left or 1) if means else None
 
-    def _events(self) -> Any:
-        timed = [job for job in self.jobs if job.timed]
-        others = [job for job in self.jobs if not job.timed]
-        for job in others:
-            job.workers = max(1, self.workers // len(others))
-        yield from run_here(others, self.workers, self.running.append)
-        yield from self._one_by_one(timed)
-
-    def _one_by_one(self, jobs: list[Job]) -> Iterator[tuple[Job, Outcome] | None]:
-        # Reading a data set's files into the cache is no part of a model's memory.
-        for dataset in {
-            repr(job.settings["dataset"]): job.settings["dataset"] for job in jobs
-        }.values():
-            Child(partial(_fill_cache, dataset)).outcome()
-        yield from run_here(jobs, 1, self.running.append)
+    def _at_once(self) -> float:
+        """How many workers a launcher has shows only in what they get done."""
+        if not self.command.has_launcher:
+            return self.workers
+        pairs = ((folder, seed) for folder, seeds in self._to_train.items() for seed in seeds)
+        trained = sum(self._seconds[folder].get(seed, 0) for folder, seed in pairs)
+        return max(1, trained / (time.monotonic() - self._start))
 
     def _within_limit(self, job: Job) -> bool:
         receipt = job.receipt()
