@@ -71,6 +71,7 @@ def contents(path):
     [
         *(f"model={path.stem}" for path in sorted(CONF.glob("model/*.yaml"))),
         "model=hetgtcn model.dropout=0",
+        "model=hetgtan model.embeddings=true loader=sampled loader.batch_size=16",
     ],
 )
 def test_a_resumed_seed_ends_as_an_undisturbed_one(tmp_path, overrides):
