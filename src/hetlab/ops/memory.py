@@ -6,22 +6,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_VAST = 10_000_000
 _MIB = 1 << 20
 
 
 @contextmanager
-def reusing_memory() -> Iterator[None]:
+def reusing_memory(extent: int = 0) -> Iterator[None]:
     """Let each epoch reuse the pages that the last one freed.
 
     By default glibc unmaps a large block as soon as it is freed, and faulting its pages in again
-    takes longer than the arithmetic done on them.
+    takes longer than the arithmetic done on them. For a graph of a vast `extent`, in nodes and
+    edges, only small blocks are kept: the gaps between large ones would add up to gigabytes.
     """
     if platform.libc_ver()[0] != "glibc":
         yield
         return
     libc = ctypes.CDLL(None)
     # glibc before 2.35 refuses a threshold above 32 MiB, and keeps the smaller one.
-    for threshold in (32 * _MIB, 256 * _MIB):
+    for threshold in (32 * _MIB, (32 if extent > _VAST else 256) * _MIB):
         libc.mallopt(_M_MMAP_THRESHOLD, threshold)
     libc.mallopt(_M_TRIM_THRESHOLD, 2047 * _MIB)
     try:

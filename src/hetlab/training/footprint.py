@@ -72,7 +72,7 @@ def estimate(spec: ModelSpec, graph: Graph, factor: int | None = None) -> int:
     The line through two sizes tells what grows with the graph from what does not. It falls short
     for memory that grows faster than the graph.
     """
-    factor = factor or max(_LEAST_FACTOR, sum(_sizes(graph)) // _PROBE_SIZE)
+    factor = factor or max(_LEAST_FACTOR, graph.extent // _PROBE_SIZE)
     larger = miniature(graph, factor)
     half, whole = _peak(spec, miniature(larger, 2)), _peak(spec, larger)
     return whole + max(whole - half, 0) * 2 * (factor - 1)
@@ -115,11 +115,6 @@ def _ample(spec: ModelSpec, model: NodeModel, graph: Graph) -> int:
         hidden * max(layers, 4) * (4 * nodes + edges) + 2 * len(graph.labels) * model.task.outputs
     )
     return 16 * values + 8 * (sum(each.nbytes for each in model.parameters()) + _bytes_of(graph))
-
-
-def _sizes(graph: Graph) -> tuple[int, int]:
-    nodes = sum(node_type.count for node_type in graph.schema.node_types)
-    return nodes, sum(edges.shape[1] for edges in graph.edges)
 
 
 def _bytes_of(graph: Graph) -> int:

@@ -126,7 +126,7 @@ class Run:
 
     def _outcomes(self, folder: RunFolder, seeds: list[int]) -> Generator[_Outcome, None, None]:
         train = partial(self._train_seed, folder)
-        with reusing_memory():
+        with reusing_memory(self.data.graph.extent):
             if self.workers > 1 and seeds:
                 yield from side_by_side(train, seeds, self.workers)
             else:
