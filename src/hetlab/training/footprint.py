@@ -110,9 +110,10 @@ def _ample(spec: ModelSpec, model: NodeModel, graph: Graph) -> int:
         value if isinstance(value := spec.settings.get(key), int) else usual
         for key, usual in (("hidden", 64), ("layers", 4))
     )
-    nodes, edges = _sizes(graph)
+    nodes = sum(node_type.count for node_type in graph.schema.node_types)
     values = (
-        hidden * max(layers, 4) * (4 * nodes + edges) + 2 * len(graph.labels) * model.task.outputs
+        hidden * max(layers, 4) * (3 * nodes + graph.extent)
+        + 2 * len(graph.labels) * model.task.outputs
     )
     return 16 * values + 8 * (sum(each.nbytes for each in model.parameters()) + _bytes_of(graph))
 
