@@ -187,13 +187,13 @@ class _Product(torch.autograd.Function):
         ctx.pattern, ctx.shape = matrix.pattern, values.shape[:-1]
         # A constant matrix keeps its transpose. Values that are learned are freed after use.
         ctx.constant = None if values.requires_grad else matrix
-        ctx.save_for_backward(*((values, dense) if values.requires_grad else ()))
+        ctx.save_for_backward(values, dense if values.requires_grad else None)
         return _product(matrix, dense)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
         _, for_values, for_dense = ctx.needs_input_grad
-        values, dense = ctx.saved_tensors or (None, None)
+        values, dense = ctx.saved_tensors
         matrix = ctx.constant or SparseMatrix(ctx.pattern, values)
         return (
             None,
