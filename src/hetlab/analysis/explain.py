@@ -114,7 +114,7 @@ def explain_node(
 
 def _estimates(predictor: Predictor, node: int) -> Tensor:
     """In double precision, since a sure prediction's probability is 1 in single."""
-    by_seed = [estimates[node] for estimates in predictor.estimates(torch.float64)]
+    by_seed = predictor.estimates([torch.tensor([node])] * len(predictor.seeds), torch.float64)
     return torch.stack(by_seed).mean(0).reshape(-1)
 
 

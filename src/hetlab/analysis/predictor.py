@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from hetlab.graph import Graph, Schema
 from hetlab.models.tasks import Task
 from hetlab.training.predictions import (
     Columns,
+    MeanOverSeeds,
     embedding_columns,
     prediction_columns,
     split_names,
@@ -91,12 +93,14 @@ class Predictor:
 
     @cached_property
     def outputs(self) -> list[Tensor]:
-        with torch.no_grad():
-            pairs = zip(self.seeds, self.visible, strict=True)
-            return [seed.model(_within_memory(graph, seed)) for seed, graph in pairs]
+        return list(map(_outputs, self.seeds, self.visible))
 
-    def estimates(self, dtype: torch.dtype = torch.float32) -> list[Tensor]:
-        pairs = zip(self.seeds, self.outputs, strict=True)
+    def estimates(
+        self, nodes: Sequence[Tensor] | None = None, dtype: torch.dtype = torch.float32
+    ) -> list[Tensor]:
+        """Each seed's, for its own `nodes` or for all."""
+        chosen = self.outputs if nodes is None else map(getitem, self.outputs, nodes)
+        pairs = zip(self.seeds, chosen, strict=True)
         return [seed.model.task.estimates(outputs.to(dtype)) for seed, outputs in pairs]
 
     def labelled_nodes(self, position: int, part: int) -> Tensor:
@@ -105,8 +109,8 @@ class Predictor:
         return mask.nonzero().squeeze(1)
 
     def predictions(self) -> Predictions:
-        estimates = torch.stack(self.estimates()).double().mean(0).float()
-        if not estimates.isfinite().all():
+        estimates = self._mean_estimates()
+        if not estimates.reshape(len(estimates), -1).sum(1).isfinite().all():
             raise HetlabError("Some predictions are not finite. Are features far out of range?")
         splits = [graph.split for graph in self.visible]
         names, scores = np.array(split_names(splits)), {}
@@ -116,6 +120,13 @@ class Predictor:
                 found = self.task.scores(estimates[nodes], self.graph.labels[nodes])
                 scores[part] = {"nodes": count, **found}
         return Predictions(prediction_columns(self.graph, estimates, splits), estimates, scores)
+
+    def _mean_estimates(self) -> Tensor:
+        """A seed at a time, since the outputs of one can take gigabytes."""
+        mean = MeanOverSeeds()
+        for seed, graph in zip(self.seeds, self.visible, strict=True):
+            mean.add(seed.model.task.estimates(_outputs(seed, graph)).numpy(), graph.split.numpy())
+        return mean.estimates()
 
     def embed(self) -> Tensor:
         """By the first seed: each seed has a space of its own, so a mean would mean nothing."""
@@ -127,6 +138,11 @@ class Predictor:
     def embeddings(self) -> NodeTable:
         embeddings = self.embed()
         return NodeTable(embedding_columns(self.graph, embeddings), embeddings)
+
+
+@torch.no_grad()
+def _outputs(seed: SavedSeed, graph: Graph) -> Tensor:
+    return seed.model(_within_memory(graph, seed))
 
 
 def _within_memory(graph: Graph, seed: SavedSeed) -> Graph:

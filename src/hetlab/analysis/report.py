@@ -45,7 +45,7 @@ def write_report(saved: SavedRun, predictor: Predictor, path: Path, quick: bool 
     # Each seed is judged on its own nodes: with random splits, they are others' training nodes.
     part = Split.TEST if len(predictor.labelled_nodes(0, Split.TEST)) else Split.VAL
     nodes = [predictor.labelled_nodes(k, part) for k in range(len(predictor.seeds))]
-    estimates = [each[own] for each, own in zip(predictor.estimates(), nodes, strict=True)]
+    estimates = predictor.estimates(nodes)
     labels = [graph.labels[own] for own in nodes]
     baseline = [
         majority_estimates(seed.roster, graph.schema, len(own))

@@ -65,9 +65,14 @@ class MeanOverSeeds:
             self.total = estimates
         self.splits.append(torch.from_numpy(split))
 
-    def columns(self, graph: Graph) -> Columns:
+    def estimates(self) -> Tensor:
+        if len(self.splits) == 1:
+            return torch.from_numpy(self.total)
         mean = np.divide(self.total, len(self.splits), out=np.empty_like(self.total, np.float32))
-        return prediction_columns(graph, torch.from_numpy(mean), self.splits)
+        return torch.from_numpy(mean)
+
+    def columns(self, graph: Graph) -> Columns:
+        return prediction_columns(graph, self.estimates(), self.splits)
 
 
 def embedding_columns(graph: Graph, embeddings: Tensor) -> Columns:
