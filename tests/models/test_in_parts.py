@@ -7,7 +7,6 @@ from omegaconf import OmegaConf
 from hetlab.config.compose import CONF
 from hetlab.data.loaders import Sampled, adjacency
 from hetlab.data.prepare import prepare
-from hetlab.errors import HetlabError
 from hetlab.graph.chunked import Chunked
 from hetlab.testing.graphs import AWKWARD, awkward, make_data
 from hetlab.training.checkpoint import ModelSpec
@@ -76,12 +75,7 @@ def test_one_hot_inputs_are_exact(bases):
 @pytest.mark.parametrize("graph", AWKWARD)
 @pytest.mark.parametrize("name", MODELS)
 def test_awkward_graphs_are_exact(name, graph):
-    try:
-        built = build(name, awkward(graph))
-    except HetlabError:
-        assert (name, graph) == ("sehgnn", "many relations")
-    else:
-        assert_same_in_parts(*built, sizes=(20,))
+    assert_same_in_parts(*build(name, awkward(graph)), sizes=(20,))
 
 
 @pytest.mark.parametrize(("name", "settings"), [*((name, {}) for name in MODELS), *VARIANTS])

@@ -16,15 +16,15 @@ from hetlab.graph import Batch, Graph
 from hetlab.graph.adjacency import Adjacency, compress, type_starts
 from hetlab.graph.block import Block
 from hetlab.graph.chunked import Chunked
-from hetlab.graph.sampling import sample
+from hetlab.graph.sampling import Budget, sample
 from hetlab.settings import Count
 
 CHUNK_SIZE = 500_000
 _FANOUT = 10
 _BATCH_SIZE = 512
 _EDGES_PER_SEED = 128
-_FULL_HOPS = 5
-"""Deeper models share the edges of this many hops among all of theirs."""
+_SLOTS_PER_SEED = 6400
+"""Over hops squared: hop j of L serves L − j + 1 layers, so this bounds the work at any depth."""
 
 
 class OneBatch:
@@ -70,9 +70,9 @@ class Sampled(Full):
             return Block.of_targets(graph, seeds)
         fanout, budget = self.fanout, None
         if fanout == "auto":
-            fanout = _FANOUT
-            budget = _EDGES_PER_SEED * max(self.batch_size, _BATCH_SIZE)
-            budget = budget * _FULL_HOPS // max(hops, _FULL_HOPS)
+            size = max(self.batch_size, _BATCH_SIZE)
+            slots = max(size * _SLOTS_PER_SEED // hops**2, 1)
+            fanout, budget = _FANOUT, Budget(min(size * _EDGES_PER_SEED, slots), slots)
         given = fanout if isinstance(fanout, list) else [fanout]
         fanouts = [given[min(hop, len(given) - 1)] for hop in range(hops)]
         return sample(graph, graph.derived(adjacency), seeds, fanouts, generator, budget)

@@ -92,22 +92,22 @@ class Block(Graph):
         return [self.numbers.index_select(0, positions) - start for positions, start in pairs]
 
     @cached_property
-    def features(self) -> Any:  # type: ignore[override]
+    def features(self) -> Any:
         return tuple(
             None if x is None else self._rows(x, node_type)
             for node_type, x in enumerate(self.whole.features)
         )
 
     @cached_property
-    def labels(self) -> Tensor:  # type: ignore[override]
+    def labels(self) -> Tensor:
         return self._rows(self.whole.labels, self.schema.target)
 
     @cached_property
-    def split(self) -> Tensor:  # type: ignore[override]
+    def split(self) -> Tensor:
         return self._rows(self.whole.split, self.schema.target)
 
     @cached_property
-    def edges(self) -> tuple[Tensor, ...]:  # type: ignore[override]
+    def edges(self) -> tuple[Tensor, ...]:
         within_type = torch.empty_like(self.numbers)
         for positions in self.positions:
             within_type.index_copy_(0, positions, torch.arange(len(positions), device=self.device))

@@ -4,6 +4,7 @@ Graphs", 2017). Its cost follows the sample's size, whatever those of the graph 
 
 from bisect import bisect
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor
@@ -17,21 +18,30 @@ _STEPS = 8
 """A fan-out that must be lowered is a multiple of one over this."""
 
 
+class Budget(NamedTuple):
+    """What one hop may hold."""
+
+    edges: int
+    """The fan-out is lowered to keep within this, but not below 1."""
+    slots: int
+    """Nodes whose slots come after this many get no neighbours, unless they are seed nodes."""
+
+
 def sample(
     graph: Graph,
     adjacency: Adjacency,
     seeds: Tensor,
     fanouts: Sequence[int],
     generator: Generator,
-    budget: int | None = None,
+    budget: Budget | None = None,
 ) -> Block:
     """The distinct target nodes `seeds`, and a hop of neighbours for each fan-out.
 
     A node draws its neighbours once, when it is first met. Each of the k edges drawn from d gets
     the weight d / k, so a weighted sum over them is the whole sum in expectation.
 
-    With a `budget` of edges for each hop, a node draws a fan-out for each edge that led to it: the
-    error of a hub that many share would not average out. The fan-out is lowered to fit the budget.
+    With a `budget`, a node draws a fan-out for each edge that led to it: the error of a hub that
+    many nodes share would not average out.
     """
     nodes, none = seeds + type_starts(graph.schema)[graph.schema.target], seeds[:0]
     hops, sizes = [Edges(none, none, none, none.to(graph.dtype))], [(len(nodes), 0)]
@@ -41,9 +51,8 @@ def sample(
         if budget is None:
             drawn = slots.degree.clamp(max=fanout)
         else:
-            # Past the budget, not even one edge a slot fits, and the last slots stay empty.
-            slots = Slots(*(each[:budget] for each in slots))
-            drawn = _shares(slots.degree, visits[slots.receiver], fanout, budget)
+            slots = Slots(*(each[: budget.slots] for each in slots)) if expanded else slots
+            drawn = _shares(slots.degree, visits[slots.receiver], fanout, budget.edges)
         slot, place = _draw(slots, drawn, generator)
         weight = (slots.degree.to(graph.dtype) / drawn).index_select(0, slot)
         edges = adjacency.edges(slots, slot, place, weight)

@@ -31,7 +31,10 @@ class LazyAdam(torch.optim.Adam):
         rows, means, squares = parts = [each[index] for each in tables]
         settings = ("lr", "weight_decay", "eps", "amsgrad", "maximize", "fused")
         adam(
-            *([each] for each in (rows, grad.values().contiguous(), means, squares)),
+            [rows],
+            [grad.values().contiguous()],
+            [means],
+            [squares],
             max_exp_avg_sqs=[],
             state_steps=[state["step"]],
             beta1=group["betas"][0],

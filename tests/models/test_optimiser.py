@@ -1,0 +1,23 @@
+import torch
+from torch import nn
+
+from hetlab.layers.lookup import lookup
+from hetlab.models.optimiser import LazyAdam
+
+
+def test_rows_that_are_read_follow_adam_and_the_others_stay():
+    start, rows = torch.randn(2, 6, 3), torch.tensor([4, 1, 4])
+    settings = {"lr": 0.1, "weight_decay": 0.01, "fused": True}
+    ends = []
+    for kind, read in ((LazyAdam, lookup), (torch.optim.Adam, lambda x, rows, _: x[:, rows])):
+        table, scale = nn.Parameter(start.clone()), nn.Parameter(torch.ones(3))
+        optimiser = kind([table, scale], **settings)
+        for _ in range(4):
+            optimiser.zero_grad()
+            (read(table, rows, 1) * scale).sin().sum().backward()
+            optimiser.step()
+        ends.append((table[:, rows], scale, table[:, [0, 2, 3, 5]]))
+    lazy, dense = ends
+    torch.testing.assert_close(lazy[:2], dense[:2])
+    assert lazy[2].equal(start[:, [0, 2, 3, 5]])
+    assert not dense[2].equal(lazy[2])
