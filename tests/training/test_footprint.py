@@ -56,6 +56,7 @@ def test_any_graph_has_a_miniature_to_train_on(name):
 @linux_only
 @pytest.mark.parametrize("model", ["hetgtan", "rgcn", "han"])
 def test_the_estimate_is_most_of_the_real_peak_and_no_more(model, tmp_path):
+    run_of(f"model={model}", scale=0.001).train(RunFolder(tmp_path))  # Loads the libraries.
     run = run_of(f"model={model}", scale=0.01)
     expected = estimate(run.model, run.data.visible_graph)
     assert 0.4 < expected / peak_growth(lambda: run.train(RunFolder(tmp_path))) < 1.1
