@@ -3,4 +3,4 @@ _target_: hetlab.data.loaders.Sampled
 name: sampled
 batch_size: 512 # training nodes in a step
 fanout: auto # neighbours per node and relation: a number, or one for each hop as in [10,5]
-chunk_size: 500000 # nodes and edges that evaluation holds at once
+chunk_size: auto # nodes and edges that evaluation holds at once

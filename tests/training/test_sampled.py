@@ -11,6 +11,7 @@ import hetlab
 from hetlab.analysis import predictor
 from hetlab.config.build import build_run
 from hetlab.config.compose import compose
+from hetlab.data import loaders
 from hetlab.data.synthetic import Synthetic
 from hetlab.graph import Split
 from hetlab.graph.chunked import Chunked
@@ -84,7 +85,8 @@ def test_a_model_of_the_whole_graph_predicts_a_large_one_in_chunks(monkeypatch):
     run = hetlab.fit("demo", max_epochs=3)
     whole, seen, embed = run.predict().array, [], HetGTAN.embed
     monkeypatch.setattr(predictor, "_WHOLE_UP_TO", 0)
-    monkeypatch.setattr(predictor.in_chunks, "__defaults__", (3000,))
+    monkeypatch.setattr(loaders, "_WHOLE_UP_TO", 0)
+    monkeypatch.setattr(loaders, "_CHUNK_SIZE", 3000)
     monkeypatch.setattr(HetGTAN, "embed", lambda *given: seen.append(given[1]) or embed(*given))
     np.testing.assert_allclose(run.on().predictions().array, whole, atol=1e-5)
     assert [type(graph) for graph in seen] == [Chunked]

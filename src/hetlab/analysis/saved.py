@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from hetlab.data.loaders import ChunkSize
 from hetlab.errors import HetlabError, unknown
 from hetlab.graph import Schema
 from hetlab.models.base import NodeModel
@@ -24,7 +25,7 @@ class SavedSeed:
     epoch: int
     model: NodeModel
     roster: Roster
-    chunk_size: int | None = None
+    chunk_size: ChunkSize | None = None
     """That of its evaluation, if it was trained on samples."""
 
 

@@ -19,7 +19,10 @@ from hetlab.graph.chunked import Chunked
 from hetlab.graph.sampling import Budget, sample
 from hetlab.settings import Count
 
-CHUNK_SIZE = 500_000
+ChunkSize = Literal["auto"] | Count
+
+_WHOLE_UP_TO, _CHUNK_SIZE = 1_000_000, 125_000
+"""Nodes and edges. A chunk's states of 64 units fit the 32 MiB that the allocator reuses."""
 _FANOUT = 10
 _BATCH_SIZE = 512
 _EDGES_PER_SEED = 128
@@ -57,7 +60,7 @@ class Sampled(Full):
 
     batch_size: Count = _BATCH_SIZE
     fanout: Literal["auto"] | Count | Annotated[list[Count], MinLen(1)] = "auto"
-    chunk_size: Count = CHUNK_SIZE
+    chunk_size: ChunkSize = "auto"
 
     def training(self, batch: Batch, hops: int, seed: int) -> SampledBatches:
         return SampledBatches(self, batch, hops, seed)
@@ -97,24 +100,25 @@ class SampledBatches:
         return -(-len(self.whole.nodes) // self.loader.batch_size)
 
     def __iter__(self) -> Iterator[Batch]:
-        for number, chosen in self.shares():
+        for number, chosen in self.shares(len(self)):
             seeds, generator = self.whole.nodes[chosen], self._generator(1 + number)
             block = self.loader.sample(self.whole.graph, seeds, self.hops, generator)
             yield Batch(block, torch.arange(len(seeds)), self.whole.labels[chosen])
 
-    def shares(self) -> list[tuple[int, Tensor]]:
+    def shares(self, count: int) -> list[tuple[int, Tensor]]:
         """Each batch's number, and its positions among the training nodes. Sizes differ by 1."""
         order = torch.randperm(len(self.whole.nodes), generator=self._generator(0))
-        return list(enumerate(order.tensor_split(len(self))))
+        return list(enumerate(order.tensor_split(count)))
 
     def _generator(self, stream: int) -> torch.Generator:
         (state,) = np.random.SeedSequence([self.seed, self.epoch, stream]).generate_state(1)
         return torch.Generator().manual_seed(int(state))
 
 
-def in_chunks(graph: Graph, size: int = CHUNK_SIZE) -> Graph:
-    """The graph for an exact pass in bounded memory: itself, if it is no larger than a chunk."""
-    return graph if graph.extent <= size else Chunked(graph, adjacency, size)
+def in_chunks(graph: Graph, size: ChunkSize = "auto") -> Graph:
+    """The graph for an exact pass in bounded memory: itself, if it is small."""
+    small, size = (_WHOLE_UP_TO, _CHUNK_SIZE) if size == "auto" else (size, size)
+    return graph if graph.extent <= small else Chunked(graph, adjacency, size)
 
 
 def adjacency(graph: Graph) -> Adjacency:
