@@ -1,13 +1,19 @@
 """Each check must catch the fault that it is there for."""
 
 import itertools
+import re
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 
 from hetlab.errors import HetlabError
+from hetlab.graph import Inbox
+from hetlab.layers.projection import Projection
+from hetlab.models.base import NodeModel
 from hetlab.models.mlp import MLP
+from hetlab.settings import Count
 from hetlab.testing import Candidate, ConformanceError, checks
 from hetlab.testing.__main__ import main
 
@@ -49,6 +55,14 @@ class Dividing(MLP):
         return super().embed(graph) / len(graph.edges)
 
 
+class Centring(MLP):
+    needs_whole_graph = None
+
+    def embed(self, graph):
+        h = super().embed(graph)
+        return h - h.mean(0)
+
+
 class Picky(MLP):
     def embed(self, graph):
         if not graph.edges:
@@ -73,12 +87,23 @@ def candidate(monkeypatch):
         (Peeking, checks.ignores_test_labels, "other test labels"),
         (Mute, checks.learns_multilabel_targets, "stays at 100%"),
         (Mute, checks.learns_regression_targets, "stays at 100%"),
+        (Centring, checks.is_exact_in_parts, "a sample gives other outputs"),
         (Dividing, checks.trains_on_awkward_graphs, "on no relations it gives NaN"),
     ],
 )
 def test_a_fault_is_caught(candidate, model, check, reason):
     with pytest.raises(ConformanceError, match=reason):
         check(candidate(model))
+
+
+def test_the_manuals_model_takes_samples_and_chunks(candidate, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/extending.md").read_text("utf-8")
+    names = {"NodeModel": NodeModel, "Projection": Projection, "Inbox": Inbox, "Count": Count}
+    exec(re.search(r"```python\n(class Smoothing.*?)```", manual, re.DOTALL)[1], names)
+    model = names["Smoothing"]
+    monkeypatch.setattr(sys.modules[__name__], "Smoothing", model, raising=False)
+    assert model.needs_whole_graph is None
+    checks.is_exact_in_parts(candidate(model))
 
 
 def test_a_clear_refusal_is_reported_and_is_no_failure(candidate):
@@ -88,7 +113,7 @@ def test_a_clear_refusal_is_reported_and_is_no_failure(candidate):
 
 def test_the_command_fails_when_a_check_does(candidate, tmp_path, capsys):
     (tmp_path / "idle.yaml").write_text("_target_: faulty:Idle\nname: idle\n")
-    with pytest.raises(SystemExit, match="1 of 8 checks failed"):
+    with pytest.raises(SystemExit, match="1 of 9 checks failed"):
         main([str(tmp_path / "idle.yaml"), "--demo-score", "0.3"])
     assert "FAILED gives_every_parameter_a_gradient: no gradient" in capsys.readouterr().out
 

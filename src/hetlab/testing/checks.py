@@ -8,6 +8,7 @@ from pytorch_lightning import Callback, Trainer
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from hetlab.data.loaders import Sampled, in_chunks
 from hetlab.data.synthetic import Synthetic
 from hetlab.errors import HetlabError
 from hetlab.graph import Split
@@ -84,6 +85,20 @@ def learns_regression_targets(candidate: Candidate) -> None:
     _expect_to_fit(candidate, data)
 
 
+def is_exact_in_parts(candidate: Candidate) -> None:
+    data = Given(_small())
+    model = candidate.step(data, _FEW_EPOCHS).eval().requires_grad_(False)
+    if not model.can_sample:
+        return
+    graph, seeds = data.visible_graph, data.graph.nodes(Split.VAL)
+    chunked, whole = model(in_chunks(graph, _SMALL_NODES)), model(graph)
+    _expect(torch.allclose(chunked, whole, atol=1e-4), "chunks give other outputs")
+    model.freeze_statistics()
+    block = Sampled(fanout=graph.extent).sample(graph, seeds, model.hops, torch.Generator())
+    sampled = model(block)[: len(seeds)]
+    _expect(torch.allclose(sampled, whole[seeds], atol=1e-4), "a sample gives other outputs")
+
+
 def trains_on_awkward_graphs(candidate: Candidate) -> str:
     """A model may refuse a graph with a `HetlabError`. Returns a line on those that it refused."""
     refusals = []
@@ -111,6 +126,7 @@ CHECKS: tuple[Callable[[Candidate], str | None], ...] = (
     ignores_test_labels,
     learns_multilabel_targets,
     learns_regression_targets,
+    is_exact_in_parts,
     trains_on_awkward_graphs,
 )
 
