@@ -1,14 +1,18 @@
 """`hetlab train`: Hydra's command line, sweeps included."""
 
+from __future__ import annotations
+
 import argparse
 import os
 import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -19,6 +23,10 @@ from hetlab.cli import discard_output
 from hetlab.cli.startup import import_libraries
 from hetlab.config.compose import CONF, expand_depth, explaining_mistakes, resolve
 from hetlab.errors import HetlabError
+
+if TYPE_CHECKING:
+    from hetlab.training.cluster import Place
+    from hetlab.training.run import Run
 
 _PATHS = ("dataset.path", "dataset.labels", "hydra.run.dir", "hydra.sweep.dir", "study.root")
 _SWEEPING = ("-m", "--multirun", "hydra.mode=MULTIRUN")
@@ -69,8 +77,7 @@ def _job(config: DictConfig) -> None:
             raise HetlabError("resume=true needs the run's folder: add hydra.run.dir=DIR.")
         _train(settings, path)
     except (HetlabError, OSError) as error:
-        with suppress(OSError):
-            path.rmdir()  # Hydra made it, and it is still empty unless training began.
+        _remove_if_empty(path)
         sys.exit(f"Error: {error}")  # Hydra would put a line of its own before an exception.
 
 
@@ -91,9 +98,13 @@ def _train(settings: dict[str, Any], path: Path) -> None:
     from hetlab.config.build import build_run
     from hetlab.training.folder import RunFolder
 
-    run, folder = build_run(settings), RunFolder(path)
+    run, folder = build_run(settings, may_distribute=True), RunFolder(path)
+    if run.place and run.place.rank:
+        _assist(settings, path, run.place)
+        return
     try:
-        result = run.train(folder, on_seed=even_if_unread()(show_seed))
+        with _among_processes(run, settings, path):
+            result = run.train(folder, on_seed=even_if_unread()(show_seed))
     except KeyboardInterrupt:
         print(
             f"Interrupted. Finished seeds and the best checkpoint so far are in {path}\n"
@@ -107,3 +118,40 @@ def _train(settings: dict[str, Any], path: Path) -> None:
     if folder.report.exists():
         with even_if_unread():
             print(f"Report: {folder.report}")
+
+
+def _among_processes(run: Run, settings: dict[str, Any], path: Path) -> AbstractContextManager:
+    from hetlab.training.cluster import together
+
+    if not run.place:
+        return nullcontext()
+    gpu, devices = None, run.trainer["devices"]
+    if run.trainer["accelerator"] == "cuda":
+        gpu = (devices if isinstance(devices, list) else range(devices))[run.place.local_rank]
+    return together(run.place, gpu, partial(_assist, settings, path))
+
+
+def _assist(settings: dict[str, Any], path: Path, place: Place) -> None:
+    """Any process but the first. It speaks only of its own errors, or for its machine."""
+    import_libraries()
+    from hetlab.config.build import build_run
+    from hetlab.training.cluster import LostProcess
+
+    try:
+        run = replace(build_run(settings, may_distribute=True), place=place)
+        with _among_processes(run, settings, path):
+            run.assist(on_start=partial(_remove_if_empty, path))
+    except LostProcess as error:
+        sys.exit(1 if place.local_rank else f"Error: {error}")
+    except (HetlabError, OSError) as error:
+        sys.exit(f"Error in process {place.rank}: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    finally:
+        _remove_if_empty(path)
+
+
+def _remove_if_empty(path: Path) -> None:
+    """Hydra makes a folder in each process that it runs, and only the first one's is written to."""
+    with suppress(OSError):
+        path.rmdir()

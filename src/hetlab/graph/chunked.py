@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from itertools import pairwise
 
@@ -46,7 +46,21 @@ class Chunked(Graph):
         self, node_type: int, update: Update, states: Mapping[int, Tensor], own: Tensor
     ) -> Tensor:
         parts = (update(*each) for each in self.inputs(node_type, states, own))
-        return joined(parts, self.count(node_type))
+        return self.assembled([node_type], parts)
+
+    # Processes that share a pass (training/ddp.py) give the next three another meaning.
+
+    def span(self, node_type: int) -> tuple[int, int]:
+        """The run of a type's nodes that the chunks cover."""
+        return 0, self.count(node_type)
+
+    def assembled(self, node_types: Sequence[int], parts: Iterable[Tensor]) -> Tensor:
+        """A row for each node of these types, from those of their chunks."""
+        return joined(parts, sum(map(self.count, node_types)))
+
+    def summed(self, total: Tensor) -> Tensor:
+        """A sum over all nodes, from that over the chunks."""
+        return total
 
     def inputs(
         self, node_type: int, states: Mapping[int, Tensor], own: Tensor
@@ -57,14 +71,19 @@ class Chunked(Graph):
             read = {each: states[each].index_select(0, chunk.members[each]) for each in senders}
             yield chunk, read, own.index_select(0, chunk.members[node_type][: chunk.receiving])
 
-    def chunks(self, node_type: int) -> Iterator[Block]:
-        adjacency = self.whole.derived(self.adjacency)
+    def load(self, node_type: int) -> Tensor:
+        """A running count of nodes and edges, before each node of a type and after the last."""
         start, end = type_starts(self.schema)[node_type : node_type + 2]
-        load = adjacency.first_edge[start : end + 1] + torch.arange(end + 1 - start)
-        bounds = [0]
-        while len(bounds) == 1 or bounds[-1] < end - start:
+        first_edge = self.whole.derived(self.adjacency).first_edge
+        return first_edge[start : end + 1] + torch.arange(end + 1 - start)
+
+    def chunks(self, node_type: int) -> Iterator[Block]:
+        adjacency, load = self.whole.derived(self.adjacency), self.load(node_type)
+        start, (begin, end) = type_starts(self.schema)[node_type], self.span(node_type)
+        bounds = [begin]
+        while len(bounds) == 1 or bounds[-1] < end:
             fitting = int(torch.searchsorted(load, load[bounds[-1]] + self.size, right=True)) - 1
-            bounds.append(min(max(fitting, bounds[-1] + 1), end - start))
+            bounds.append(min(max(fitting, bounds[-1] + 1), end))
         for first, last in pairwise(bounds):
             receivers = torch.arange(start + first, start + last)
             slots = adjacency.slots(receivers)

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hetlab.graph.block import Block
-from hetlab.graph.chunked import Chunked, joined
+from hetlab.graph.chunked import Chunked
 from hetlab.graph.graph import Graph
 from hetlab.graph.schema import Schema
 from hetlab.graph.typed_edges import TypedEdges
@@ -81,7 +81,7 @@ class FlatHop:
             for node_type in self.receivers
             for chunk in graph.chunks(node_type)
         )
-        return joined(parts, sum(map(graph.count, self.receivers)))
+        return graph.assembled(self.receivers, parts)
 
     def carrying(
         self, layer: Callable[..., tuple[Tensor, Any]], h: Tensor, previous: list[Any]

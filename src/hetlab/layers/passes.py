@@ -24,5 +24,5 @@ def updated(update: TypeUpdate, graph: Graph, states: Mapping[int, Tensor], own:
     for chunk, *inputs in graph.inputs(node_type, states, own):
         update(chunk, *inputs)
         total += chunk.receiving * weights.value.clamp(min=torch.finfo(own.dtype).tiny).log()
-    with weights.held_at((total / max(len(own), 1)).softmax(0)):
+    with weights.held_at((graph.summed(total) / max(len(own), 1)).softmax(0)):
         return graph.update(node_type, update, states, own)

@@ -47,7 +47,7 @@ class NodeModel(LightningModule):
         self.schema, self.lr, self.weight_decay = schema, lr, weight_decay
         self.task: Task = TASKS[schema.task](schema, class_balance)
         self.classify: torch.nn.Module = Linear(width, self.task.outputs)
-        self._train_losses: list[Tensor] = []
+        self.train_losses: list[Tensor] = []
         self._trains_on_samples = False
         self._latest_pass: tuple[Graph, Tensor] | None = None
 
@@ -91,7 +91,7 @@ class NodeModel(LightningModule):
         return self.task.loss(outputs.index_select(0, batch.nodes), batch.labels)
 
     def on_train_epoch_start(self) -> None:
-        self._train_losses.clear()
+        self.train_losses.clear()
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         whole = batch.graph.whole
@@ -100,14 +100,14 @@ class NodeModel(LightningModule):
             labels = whole.labels[whole.nodes(Split.TRAIN)].to(batch.labels.device)
             self.task.adapt(labels if self._trains_on_samples else batch.labels)
         loss = self.loss(batch)
-        self._train_losses.append(loss.detach())
+        self.train_losses.append(loss.detach())
         return loss
 
     def validation_step(self, batch: Batch, batch_index: int) -> None:
         outputs = self._validation_outputs(batch)
         score = self.task.monitored_score(self.task.estimates(outputs), batch.labels)
         self._curve_point = {
-            "train_loss": torch.stack(self._train_losses or [torch.tensor(torch.nan)]).mean(),
+            "train_loss": torch.stack(self.train_losses or [torch.tensor(torch.nan)]).mean(),
             "val_loss": self.task.loss(outputs, batch.labels),
             f"val_{self.task.monitor}": score,
         }

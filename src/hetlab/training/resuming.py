@@ -6,6 +6,7 @@ import json
 import pickle
 import random
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from pytorch_lightning.loggers import CSVLogger
 from hetlab.errors import HetlabError
 from hetlab.files import atomic_path
 from hetlab.settings import flattened, training_settings
+from hetlab.training.cluster import from_first, gathered
 from hetlab.training.folder import RunFolder
 from hetlab.training.result import SeedResult
 
@@ -61,59 +63,79 @@ class Resumable(Callback):
     """Now and then, between two epochs, writes all that the next epoch depends on.
 
     Lightning's checkpoint has the weights, the optimiser and each callback's state. This callback's
-    is the random generators, the learning curves and the time spent.
+    is each process's random generators, the learning curves and the time spent. Of several
+    processes, only the first has a `path`, and all go by its clock.
     """
 
-    def __init__(self, path: Path, checksum: str | None) -> None:
+    def __init__(self, path: Path | None, checksum: str | None) -> None:
         self.path, self.checksum = path, checksum
         self._due = time.perf_counter() + _SECONDS_BETWEEN_WRITES
 
     def fit(self, trainer: Trainer, model: LightningModule, data: LightningDataModule) -> float:
         """Train from the state that was written, if any. Returns the seconds of all sittings."""
-        self._curves = next(each for each in trainer.loggers if isinstance(each, CSVLogger))
-        self._start = time.perf_counter()
-        state = self.path if self._is_intact() else None
+        self._trainer, self._start = trainer, time.perf_counter()
+        state = from_first(self.path if self.path and _is_intact(self.path) else None)
         trainer.fit(model, datamodule=data, ckpt_path=state, weights_only=True)
         return time.perf_counter() - self._start
-
-    def _is_intact(self) -> bool:
-        """Without a state that loads, the seed starts again, which ends the same."""
-        try:
-            return "callbacks" in torch.load(self.path, map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, LookupError):
-            return False
 
     def on_train_epoch_end(self, trainer: Trainer, model: Any) -> None:
         now = time.perf_counter()
         last = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
-        if now < self._due or last:
+        if last or from_first(now < self._due):
             return
-        with atomic_path(self.path) as scratch:
+        with atomic_path(self.path) if self.path else nullcontext("unwritten") as scratch:
             trainer.save_checkpoint(scratch, weights_only=False)
         spent = time.perf_counter() - now
         self._due = now + max(_SECONDS_BETWEEN_WRITES, spent / _SHARE_SPENT_WRITING)
 
     def state_dict(self) -> dict[str, Any]:
+        generators = gathered(_generator_states())
+        if not self.path:
+            return {}
         self._curves.save()
-        numpy: Any = np.random.get_state()
         return {
             "data_checksum": self.checksum,
             "seconds": time.perf_counter() - self._start,
             "curves": Path(self._curves.experiment.metrics_file_path).read_text("utf-8"),
-            "python": random.getstate(),
-            "numpy": (numpy[0], numpy[1].tolist(), *numpy[2:]),
-            "torch": torch.get_rng_state(),
-            "cuda": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
+            "generators": generators,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        _set_generator_states(state["generators"][self._trainer.global_rank])
+        if not self.path:
+            return
         _check_data(self.path, state["data_checksum"], self.checksum)
         self._start -= state["seconds"]
         rows: Any = csv.DictReader(io.StringIO(state["curves"]))
         for row in rows:
             self._curves.experiment.log_metrics(row, int(row["step"]))
-        random.setstate(state["python"])
-        np.random.set_state(state["numpy"])
-        torch.set_rng_state(state["torch"])
-        if torch.cuda.is_available():
-            torch.cuda.set_rng_state_all(state["cuda"][: torch.cuda.device_count()])
+
+    @property
+    def _curves(self) -> CSVLogger:
+        return next(each for each in self._trainer.loggers if isinstance(each, CSVLogger))
+
+
+def _is_intact(path: Path) -> bool:
+    """Without a state that loads, the seed starts again, which ends the same."""
+    try:
+        return "callbacks" in torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, LookupError):
+        return False
+
+
+def _generator_states() -> dict[str, Any]:
+    numpy: Any = np.random.get_state()
+    return {
+        "python": random.getstate(),
+        "numpy": (numpy[0], numpy[1].tolist(), *numpy[2:]),
+        "torch": torch.get_rng_state(),
+        "cuda": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
+    }
+
+
+def _set_generator_states(states: dict[str, Any]) -> None:
+    random.setstate(states["python"])
+    np.random.set_state(states["numpy"])
+    torch.set_rng_state(states["torch"])
+    if torch.cuda.is_available():
+        torch.cuda.set_rng_state_all(states["cuda"][: torch.cuda.device_count()])

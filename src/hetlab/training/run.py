@@ -13,17 +13,21 @@ import numpy as np
 import torch
 import yaml
 from pytorch_lightning import Callback, Trainer, seed_everything
+from pytorch_lightning.loggers import Logger
 from torch import Tensor
 
 from hetlab.data.loaders import Full, Sampled
 from hetlab.data.module import GraphData
 from hetlab.data.storage import save_graph
-from hetlab.errors import NoSuchCombination
+from hetlab.errors import HetlabError, NoSuchCombination
 from hetlab.files import atomic_path
 from hetlab.graph import Split
 from hetlab.models.base import NodeModel
 from hetlab.ops.memory import reusing_memory
+from hetlab.settings import training_settings
 from hetlab.training.checkpoint import Checkpoint, ModelSpec
+from hetlab.training.cluster import Place, from_first
+from hetlab.training.ddp import SampledDDP
 from hetlab.training.folder import RunFolder
 from hetlab.training.footprint import check_memory
 from hetlab.training.predictions import MeanOverSeeds, write_csv
@@ -43,6 +47,9 @@ FIXED_TRAINER_SETTINGS: dict[str, Any] = {
     # What prediction derives from the graph must serve the next seed's training too.
     "inference_mode": False,
 }
+
+PATH_SETTINGS = ("path", "labels")
+"""Of a data set."""
 
 _Outcome = tuple[SeedResult, np.ndarray, np.ndarray]
 """A seed's scores, estimates and split: arrays, since tensors would travel by shared memory."""
@@ -70,6 +77,8 @@ class Run:
     """Whether to keep the folder's finished seeds, and go on with its unfinished ones."""
     scores_test: bool = True
     """If not, as in a search for settings, no test label is read."""
+    place: Place | None = None
+    """Among several processes. The first calls `train`, and the others `assist`."""
 
     def train(
         self, folder: RunFolder, on_seed: Callable[[SeedResult], None] | None = None
@@ -88,6 +97,7 @@ class Run:
         if self.data.in_memory:
             save_graph(self.data.graph, folder.graph)
             folder.graph.chmod(folder.config.stat().st_mode)  # safetensors makes it private.
+        from_first((self._terms(), [each.seed for each in earlier], missing))
 
         names = (self.config[section]["name"] for section in ("model", "dataset"))
         result = Result(next(names), next(names), self.data.checksum, len(earlier) + len(missing))
@@ -106,6 +116,27 @@ class Run:
                     on_seed(scores)
         return result
 
+    def assist(self, on_start: Callable[[], None]) -> None:
+        """Take this process's share of each step of the first one's `train`, and write nothing."""
+        orders: Any = from_first(None)
+        terms, earlier, missing = orders
+        on_start()
+        for key, own in self._terms().items():
+            if own != terms[key]:
+                raise HetlabError(f"Its {key} differs from the first process's.")
+        self._check(1)
+        with quiet_libraries(), reusing_memory(self.data.graph.extent):
+            for seed in earlier:
+                self._recalled_estimates(seed, None)
+            for seed in missing:
+                self._fit(self._new_model(seed), seed, None, [], [])
+
+    def _terms(self) -> dict[str, Any]:
+        """What processes must agree on. Each machine may keep the data somewhere else."""
+        terms = training_settings(self.config) | {"data checksum": self.data.checksum}
+        own = terms["dataset"].items()
+        return terms | {"dataset": {k: v for k, v in own if k not in PATH_SETTINGS}}
+
     def _check(self, workers: int) -> None:
         self.data.train_dataloader(), self.data.val_dataloader()
         model = self.model.build(self.data.graph.schema)
@@ -118,9 +149,10 @@ class Run:
 
     def _choose_loader(self, model: NodeModel) -> None:
         if isinstance(self.loader, Sampled) and not model.can_sample:
+            instead = "one process" if self.place else "loader=full"
             raise NoSuchCombination(
                 f"The model {self.config['model']['name']} cannot take loader=sampled: "
-                f"{model.needs_whole_graph}. Use loader=full, or a model such as hetgtan."
+                f"{model.needs_whole_graph}. Use {instead}, or a model such as hetgtan."
             )
         self.data.loader, self.data.hops = self.loader, model.hops
 
@@ -135,44 +167,69 @@ class Run:
 
     @quiet_libraries()
     def _train_seed(self, folder: RunFolder, seed: int, watcher: Callback) -> _Outcome:
-        self.data.reseed(seed)
-        seed_everything(seed, verbose=False)
-        model = self.model.build(self.data.graph.schema)
-        keeper = KeepBest(self.model, seed, self.patience, folder.checkpoint(seed))
-        resumable = Resumable(folder.state(seed), self.data.checksum)
-        callbacks = [keeper, resumable, watcher, *self.callbacks]
+        model = self._new_model(seed)
         Roster.of(self.data.visible_graph, model.knows_nodes).save(folder.roster(seed))
         with self.tracker.track(folder.seed(seed), seed, self.config) as loggers:
-            trainer = Trainer(
-                logger=loggers, callbacks=callbacks, **FIXED_TRAINER_SETTINGS, **self.trainer
+            best, best_epoch, epochs, seconds, estimates = self._fit(
+                model, seed, folder, loggers, [watcher]
             )
-            with _passing_on_interrupts(trainer):
-                seconds, epochs = resumable.fit(trainer, model, self.data), trainer.current_epoch
-                assert keeper.best is not None
-                best = keeper.best.model()
-                batches: Any = trainer.predict(best, datamodule=self.data)
-            estimates = torch.cat(batches)
             val = self._scores(best, estimates, Split.VAL)
             test = self._scores(best, estimates, Split.TEST) if self.scores_test else {}
             self.tracker.summarise(
-                {"epochs": epochs, "best_epoch": keeper.best.epoch}
+                {"epochs": epochs, "best_epoch": best_epoch}
                 | {f"best_val_{name}": value for name, value in val.items()}
                 | {f"test_{name}": value for name, value in test.items()}
             )
         parameters = sum(parameter.numel() for parameter in best.parameters())
         scores = SeedResult(
-            seed, epochs, keeper.best.epoch, val, test, seconds, parameters, best.relation_weights()
+            seed, epochs, best_epoch, val, test, seconds, parameters, best.relation_weights()
         )
         return scores, estimates.numpy(), self.data.graph.split.numpy()
 
+    def _new_model(self, seed: int) -> NodeModel:
+        self.data.reseed(seed)
+        seed_everything(seed, verbose=False)
+        return self.model.build(self.data.graph.schema)
+
+    def _fit(
+        self,
+        model: NodeModel,
+        seed: int,
+        folder: RunFolder | None,
+        loggers: list[Logger],
+        watchers: list[Callback],
+    ) -> tuple[NodeModel, int, int, float, Tensor]:
+        """The best model and its epoch, the epochs and seconds of training, and the estimates."""
+        keeper = KeepBest(self.model, seed, self.patience, folder and folder.checkpoint(seed))
+        resumable = Resumable(folder and folder.state(seed), self.data.checksum)
+        trainer = self._trainer(seed, loggers, [keeper, resumable, *watchers, *self.callbacks])
+        with _passing_on_interrupts(trainer):
+            seconds, epochs = resumable.fit(trainer, model, self.data), trainer.current_epoch
+        assert keeper.best is not None
+        best = keeper.best.model()
+        return best, keeper.best.epoch, epochs, seconds, self._estimates(trainer, best)
+
     @quiet_libraries()
     def _recall_seed(self, folder: RunFolder, scores: SeedResult) -> _Outcome:
-        self.data.reseed(scores.seed)
-        best = Checkpoint.load(folder.checkpoint(scores.seed)).model()
-        trainer = Trainer(logger=False, **FIXED_TRAINER_SETTINGS, **self.trainer)
+        estimates = self._recalled_estimates(scores.seed, folder)
+        return scores, estimates.numpy(), self.data.graph.split.numpy()
+
+    def _recalled_estimates(self, seed: int, folder: RunFolder | None) -> Tensor:
+        self.data.reseed(seed)
+        kept = from_first(folder and Checkpoint.load(folder.checkpoint(seed)))
+        assert kept is not None
+        return self._estimates(self._trainer(seed, [], []), kept.model())
+
+    def _trainer(self, seed: int, loggers: list[Logger], callbacks: list[Callback]) -> Trainer:
+        settings = FIXED_TRAINER_SETTINGS | self.trainer
+        if self.place:
+            settings["strategy"] = SampledDDP(self.place, seed)
+        return Trainer(logger=loggers or False, callbacks=callbacks, **settings)
+
+    def _estimates(self, trainer: Trainer, model: NodeModel) -> Tensor:
         with _passing_on_interrupts(trainer):
-            batches: Any = trainer.predict(best, datamodule=self.data)
-        return scores, torch.cat(batches).numpy(), self.data.graph.split.numpy()
+            batches: Any = trainer.predict(model, datamodule=self.data)
+        return torch.cat(batches)
 
     def _scores(self, model: NodeModel, estimates: Tensor, part: Split) -> dict[str, float]:
         """The only place where test labels are read."""

@@ -9,6 +9,7 @@ from pytorch_lightning import Callback, Trainer
 
 from hetlab.errors import HetlabError
 from hetlab.training.checkpoint import Checkpoint, ModelSpec
+from hetlab.training.cluster import from_first
 
 _SECONDS_BETWEEN_WRITES = 5
 
@@ -17,10 +18,11 @@ class KeepBest(Callback):
     """Keeps the epoch with the best validation score; of equal ones, that with the lowest loss.
 
     An epoch can be shorter than writing a file, so the best is held in memory and written every
-    few seconds, and whenever training ends or is interrupted.
+    few seconds, and whenever training ends or is interrupted. Of several processes, the first
+    decides for all, and only it has a `path`.
     """
 
-    def __init__(self, spec: ModelSpec, seed: int, patience: int, path: Path) -> None:
+    def __init__(self, spec: ModelSpec, seed: int, patience: int, path: Path | None) -> None:
         self.spec, self.seed, self.patience, self.path = spec, seed, patience, path
         self.best: Checkpoint | None = None
         self._best_rank = (-math.inf, -math.inf)
@@ -43,12 +45,12 @@ class KeepBest(Callback):
         train_loss, val_loss, score = (
             logged[key].item() for key in ("train_loss", "val_loss", f"val_{model.task.monitor}")
         )
-        if not math.isfinite(train_loss + val_loss):
+        if trainer.is_global_zero and not math.isfinite(train_loss + val_loss):
             raise HetlabError(
                 f"The loss became NaN or infinite in epoch {epoch} of seed {self.seed}. "
                 "Lower model.lr, or scale the features."
             )
-        rank = (score if model.task.higher_is_better else -score, -val_loss)
+        rank = from_first((score if model.task.higher_is_better else -score, -val_loss))
         if self.best is None or rank > self._best_rank:
             state = {name: value.clone() for name, value in model.state_dict().items()}
             self.best = Checkpoint(self.spec, model.schema, self.seed, epoch, state)
@@ -65,6 +67,6 @@ class KeepBest(Callback):
         self._write()
 
     def _write(self) -> None:
-        if self.best is not None and self.best is not self._written:
+        if self.path and self.best is not None and self.best is not self._written:
             self.best.save(self.path)
             self._written, self._written_at = self.best, time.monotonic()
