@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from hetlab.ops import linear, tanh_scores
+from hetlab.training.footprint import TensorMeter
 
 # Small shapes go to torch's default kernels; tall ones to oneDNN, with rows left over.
 SHAPES = [(0, 4, 3), (7, 4, 3), (5003, 64, 128), (5003, 50, 64), (9001, 64, 3), (9001, 3, 64)]
@@ -38,3 +39,12 @@ def test_tanh_scores_give_the_same_gradient_twice():
     total = tanh_scores(*inputs).sum()
     first = torch.autograd.grad(total, inputs, retain_graph=True)
     torch.testing.assert_close(torch.autograd.grad(total, inputs), first)
+
+
+def test_tanh_scores_of_very_many_rows_keep_no_hidden_units():
+    shapes = [(600_001, 2), (2, 16), (16,), (16,)]
+    assert_matches_float64(tanh_scores, lambda x, w, b, q: (x @ w + b).tanh() @ q, shapes)
+    inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    with TensorMeter() as meter:
+        scores = tanh_scores(*inputs)
+    assert meter.live < 2 * scores.nbytes

@@ -1,17 +1,22 @@
 """Products of tall dense matrices, where most of a network's arithmetic is."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.grad import conv2d_weight
+from torch.utils.checkpoint import checkpoint
 
+from hetlab.ops.memory import MAGNIFICATION
 from hetlab.ops.sparse import Features, SparseMatrix
 
 # Below this many multiplications, setting up a oneDNN call costs more than it saves.
 _ONEDNN_FROM = 1 << 19
 # oneDNN's convolution gains nothing on a matrix with fewer columns than this.
 _NARROW = 16
+# Past this many rows, hidden units are computed in pieces, and again for the backward pass.
+_KEPT_ROWS, _PIECES = 1 << 19, 64
 # A sum over rows is taken in this many slabs. Each thread then reads the rows that it wrote,
 # which are in its own cache; left to itself, torch would share out the columns.
 _SLABS = 64
@@ -26,6 +31,13 @@ def linear(x: Features, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def tanh_scores(x: Tensor, weight: Tensor, bias: Tensor, query: Tensor) -> Tensor:
     """tanh(x W + b) · q for each row of x."""
+    if len(x) * MAGNIFICATION.get() <= _KEPT_ROWS:
+        return _tanh_scores(x, weight, bias, query)
+    piece = partial(checkpoint, _tanh_scores, use_reentrant=False, preserve_rng_state=False)
+    return torch.cat([piece(rows, weight, bias, query) for rows in x.chunk(_PIECES)])
+
+
+def _tanh_scores(x: Tensor, weight: Tensor, bias: Tensor, query: Tensor) -> Tensor:
     return _TanhScores.apply(x, weight, bias, query)
 
 

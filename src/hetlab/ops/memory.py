@@ -4,10 +4,14 @@ import ctypes
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _VAST = 10_000_000
 _MIB = 1 << 20
+
+MAGNIFICATION = ContextVar("magnification", default=1)
+"""While memory is estimated on a miniature: how many times larger the real graph is."""
 
 
 @contextmanager

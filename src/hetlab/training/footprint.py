@@ -4,6 +4,7 @@ import logging
 import warnings
 import weakref
 from collections.abc import Iterator
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from torch.utils._pytree import tree_leaves
 from hetlab.errors import HetlabError
 from hetlab.graph import Batch, Graph, Split
 from hetlab.models.base import NodeModel
+from hetlab.ops.memory import MAGNIFICATION
 from hetlab.training.checkpoint import ModelSpec
 from hetlab.training.miniature import miniature
 
@@ -74,7 +76,8 @@ def estimate(spec: ModelSpec, graph: Graph, factor: int | None = None) -> int:
     """
     factor = factor or max(_LEAST_FACTOR, graph.extent // _PROBE_SIZE)
     larger = miniature(graph, factor)
-    half, whole = _peak(spec, miniature(larger, 2)), _peak(spec, larger)
+    half = copy_context().run(_peak, spec, miniature(larger, 2), 2 * factor)
+    whole = copy_context().run(_peak, spec, larger, factor)
     return whole + max(whole - half, 0) * 2 * (factor - 1)
 
 
@@ -128,7 +131,8 @@ def _bytes_of(graph: Graph) -> int:
     return sum(each.nbytes for each in tensors)
 
 
-def _peak(spec: ModelSpec, graph: Graph) -> int:
+def _peak(spec: ModelSpec, graph: Graph, factor: int) -> int:
+    MAGNIFICATION.set(factor)
     nodes = graph.nodes(Split.TRAIN)
     batch = Batch(graph, nodes, graph.labels[nodes])
     with torch.random.fork_rng(devices=[]), TensorMeter() as meter:
