@@ -21,6 +21,7 @@ VARIANTS = [
     ("gcn", {"layers": 3}),
     ("rgcn", {"layers": 3, "bases": 2}),
     ("sehgnn", {"hops": 3, "degrees": True}),
+    ("sehgnn", {"embeddings": True, "degrees": True}),
 ]
 CPU = torch.device("cpu")
 
@@ -102,6 +103,7 @@ def test_a_sample_of_equal_neighbours_stands_for_all_of_them(name, settings):
         ("rgcn", {"degrees": False, "bases": None}),
         ("rgcn", {"degrees": False, "bases": 2}),
         ("simplehgn", {"embeddings": True}),
+        ("sehgnn", {"embeddings": True, "degrees": True}),
     ],
 )
 def test_a_sample_gives_node_tables_their_gradient_as_a_sparse_one(name, settings):

@@ -126,7 +126,6 @@ class OwnPass(HetGTAN):
         (["model=dmgi"], "every node"),
         (["model=gtn"], "whole relations"),
         (["model=emrgnn"], "every edge"),
-        (["model=sehgnn", "model.embeddings=true"], "model.embeddings"),
         ([f"model._target_={__name__}.OwnPass"], "written for a whole graph"),
     ],
 )

@@ -151,7 +151,8 @@ def _within_memory(graph: Graph, seed: SavedSeed) -> Graph:
         return graph
     if seed.chunk_size:
         return in_chunks(graph, seed.chunk_size)
-    return in_chunks(graph) if graph.extent > _WHOLE_UP_TO else graph
+    # A model that knows its nodes has been trained on all of this graph at once.
+    return graph if graph.extent <= _WHOLE_UP_TO or seed.model.knows_nodes else in_chunks(graph)
 
 
 def conformed(graph: Graph, trained: Schema) -> Graph:

@@ -1,5 +1,7 @@
 """Node features: how they are held, and those that the structure supplies."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -10,11 +12,15 @@ from hetlab.ops import Features, SparseMatrix, SparsePattern
 _SPARSE_BELOW = 0.25
 
 
+def is_sparse(values: int, shape: Sequence[int]) -> bool:
+    return values < _SPARSE_BELOW * shape[0] * shape[1]
+
+
 def compact(x: Tensor) -> Features:
     """A dense or sparse torch matrix, in the form that is faster to train on."""
     is_dense = x.layout == torch.strided
     entries = x if is_dense else x.to_sparse_coo().coalesce()
-    if (x if is_dense else entries.values()).count_nonzero() >= _SPARSE_BELOW * x.numel():
+    if not is_sparse(int((x if is_dense else entries.values()).count_nonzero()), x.shape):
         return entries.to_dense().contiguous()
     entries = entries.to_sparse_coo()
     rows, columns = entries.indices()

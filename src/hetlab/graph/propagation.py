@@ -5,16 +5,15 @@ from functools import reduce
 from operator import matmul
 from typing import Any
 
-import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from hetlab.graph.features import compact
+from hetlab.graph.features import is_sparse
 from hetlab.graph.graph import Graph, Split
 from hetlab.graph.metapaths import MetaPath
 from hetlab.graph.walks import as_scipy, check_size, pair_estimate, step_mean
-from hetlab.ops import Features
+from hetlab.ops import Features, SparseMatrix, SparsePattern
 
 _ROUNDING = 2.0**32
 
@@ -37,19 +36,33 @@ def mean_inputs(graph: Graph, path: MetaPath, inputs: Callable[[Graph, int], Any
     x = inputs(graph, path.types[-1])
     if not path.steps:
         return x
-    reached = graph.derived(coverage, path)
-    scale = reached.where(reached > 0, 1).reciprocal()
     if isinstance(x, Tensor):
-        return path_mean(graph, path, x).mul_(scale)
-    product = as_scipy(x.pattern, x.values)
+        return path_mean(graph, path, x).div_(_divisors(graph, path))
+    means = _sparse_mean(graph, path, as_scipy(x.pattern, x.values))
+    return means if is_sparse(len(means.values), means.shape) else means.to_dense()
+
+
+def path_matrix(graph: Graph, path: MetaPath) -> SparseMatrix:
+    """Â / Â 1: the mean inputs of nodes that are one-hot."""
+    for start in range(len(path.steps) - 1):
+        pairs = pair_estimate(graph, path.split(start)[1]).sum().item()
+        check_size(graph, path, pairs, "Set model.embeddings=false, or lower model.hops.")
+    return _sparse_mean(graph, path, sp.eye_array(graph.count(path.types[-1]), format="csr"))
+
+
+def _sparse_mean(graph: Graph, path: MetaPath, x: sp.csr_array) -> SparseMatrix:
     for step in reversed(path.steps):
         mean = graph.derived(step_mean, step, graph.dtype)
-        product = as_scipy(mean.pattern, mean.values) @ product
-    entries = product.tocoo()
-    positions = torch.from_numpy(np.stack(entries.coords)).long()
-    values = torch.from_numpy(entries.data).to(graph.dtype) * scale[positions[0], 0]
-    means = torch.sparse_coo_tensor(positions, values, entries.shape, check_invariants=False)
-    return compact(means)
+        x = as_scipy(mean.pattern, mean.values) @ x
+    entries = x.tocoo()
+    rows, columns = (torch.from_numpy(each).long() for each in entries.coords)
+    values = torch.from_numpy(entries.data).to(graph.dtype) / _divisors(graph, path)[rows, 0]
+    return SparseMatrix(SparsePattern(rows, columns, entries.shape), values)
+
+
+def _divisors(graph: Graph, path: MetaPath) -> Tensor:
+    reached = graph.derived(coverage, path)
+    return reached.where(reached > 0, 1)
 
 
 def propagated_labels(graph: Graph, path: MetaPath) -> Tensor:

@@ -5,10 +5,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hetlab.ops import SparseMatrix, SparsePattern
+
 
 def lookup(table: Tensor, rows: Tensor | None, dim: int = 0) -> Tensor:
     """The table at these positions of a dimension, with a sparse gradient; all of it for None."""
     return table if rows is None else _Lookup.apply(table, rows, dim)
+
+
+def mixed_rows(shares: SparseMatrix, table: Tensor) -> Tensor:
+    """shares @ table, with a sparse gradient."""
+    rows, columns = shares.pattern.columns.unique(return_inverse=True)
+    pattern = SparsePattern(shares.pattern.rows, columns, (shares.shape[0], len(rows)))
+    return SparseMatrix(pattern, shares.values) @ lookup(table, rows)
 
 
 class _Lookup(torch.autograd.Function):

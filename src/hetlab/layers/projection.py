@@ -1,6 +1,7 @@
 """From each node type's own features into one shared space."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -52,18 +53,16 @@ class TypeInput(nn.Module):
     def forward(self, graph: Graph) -> Tensor:
         a = self.node_type
         degrees = None if self.degrees is None else graph.per_node(a, log_degrees, a)
-        rows = graph.members[a] if self.per_node and isinstance(graph, Block) else None
-        return self.of(graph.features[a], degrees, graph.count(a), rows)
+        learned: Any = self.learned
+        if self.per_node and isinstance(graph, Block):
+            learned = lookup(learned, graph.members[a])
+        return self.of(graph.features[a], degrees, learned, graph.count(a))
 
     def of(
-        self, x: Features | None, degrees: Features | None, count: int, rows: Tensor | None = None
+        self, x: Features | None, degrees: Features | None, learned: Tensor, count: int
     ) -> Tensor:
-        """For `count` nodes with these features, log degrees and `rows` of the learned vectors."""
-        if self.features is not None:
-            z = self.features(self.drop(x))
-        else:
-            assert self.learned is not None
-            z = lookup(self.learned, rows).expand(count, -1)
+        """For `count` nodes with these features, log degrees and learned vectors."""
+        z = learned.expand(count, -1) if self.features is None else self.features(self.drop(x))
         return z if self.degrees is None else z + self.degrees(degrees)
 
 

@@ -13,9 +13,16 @@ from hetlab.graph.block import Block
 from hetlab.graph.chunked import Chunked, joined
 from hetlab.graph.features import log_degrees
 from hetlab.graph.metapaths import MetaPath, NamedPaths, choose_metapaths
-from hetlab.graph.propagation import coverage, mean_inputs, path_mean, propagated_labels
+from hetlab.graph.propagation import (
+    coverage,
+    mean_inputs,
+    path_matrix,
+    path_mean,
+    propagated_labels,
+)
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.inputs import glorot
+from hetlab.layers.lookup import mixed_rows
 from hetlab.layers.projection import TypeInput
 from hetlab.models.base import NodeModel
 from hetlab.models.tasks import Regression
@@ -82,7 +89,7 @@ class SeHGNN(NodeModel):
     stay sparse. A batch or a chunk reads its rows of Â X.
     """
 
-    needs_whole_graph: str | None = None
+    needs_whole_graph = None
 
     def __init__(
         self,
@@ -111,8 +118,6 @@ class SeHGNN(NodeModel):
             TypeInput(schema, path.types[-1], hidden, degrees=degrees, embeddings=embeddings)
             for path in self.paths
         )
-        if self.knows_nodes:
-            self.needs_whole_graph = "means of learned vectors (model.embeddings) cannot be stored"
         self.label_inputs = nn.ModuleList(
             Linear(self.task.outputs, hidden, bias=False) for _ in self.label_paths
         )
@@ -181,7 +186,10 @@ def _projected_mean(graph: Graph, path: MetaPath, project: Any) -> Tensor:
     stored = partial(graph.per_node, graph.schema.target)
     x = None if project.features is None else stored(mean_inputs, path, _features)
     degrees = None if project.degrees is None else stored(mean_inputs, path, log_degrees)
-    return stored(coverage, path) * project.of(x, degrees, len(graph.numbers))
+    learned = project.learned
+    if project.per_node:
+        learned = mixed_rows(stored(path_matrix, path), learned)
+    return stored(coverage, path) * project.of(x, degrees, learned, len(graph.numbers))
 
 
 def _features(graph: Graph, node_type: int) -> Any:
