@@ -52,7 +52,7 @@ class SampledDDP(DDPStrategy):
     def training_step(self, batch: Batch, index: int) -> Tensor:
         self._nodes = len(batch.nodes)
         if self._nodes:
-            self._loss = super().training_step(batch, index)
+            self._loss: Any = super().training_step(batch, index)
             self._network.train_losses.pop()
         else:
             self._loss = torch.zeros((), device=self.root_device, requires_grad=True)
@@ -120,7 +120,8 @@ class SharedChunks(Chunked):
     """Each process computes a run of every type's nodes, and sends their states to the others."""
 
     def __init__(self, alone: Chunked, place: Place) -> None:
-        vars(self).update(vars(alone), place=place)
+        vars(self).update(vars(alone))
+        self.place = place
 
     def span(self, node_type: int) -> tuple[int, int]:
         return self._spans(node_type)[self.place.rank]

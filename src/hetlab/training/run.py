@@ -133,9 +133,9 @@ class Run:
 
     def _terms(self) -> dict[str, Any]:
         """What processes must agree on. Each machine may keep the data somewhere else."""
-        terms = training_settings(self.config) | {"data checksum": self.data.checksum}
-        own = terms["dataset"].items()
-        return terms | {"dataset": {k: v for k, v in own if k not in PATH_SETTINGS}}
+        dataset = {k: v for k, v in self.config["dataset"].items() if k not in PATH_SETTINGS}
+        data = {"dataset": dataset, "data checksum": self.data.checksum}
+        return training_settings(self.config) | data
 
     def _check(self, workers: int) -> None:
         self.data.train_dataloader(), self.data.val_dataloader()
@@ -200,8 +200,9 @@ class Run:
         watchers: list[Callback],
     ) -> tuple[NodeModel, int, int, float, Tensor]:
         """The best model and its epoch, the epochs and seconds of training, and the estimates."""
-        keeper = KeepBest(self.model, seed, self.patience, folder and folder.checkpoint(seed))
-        resumable = Resumable(folder and folder.state(seed), self.data.checksum)
+        kept, state = (folder.checkpoint(seed), folder.state(seed)) if folder else (None, None)
+        keeper = KeepBest(self.model, seed, self.patience, kept)
+        resumable = Resumable(state, self.data.checksum)
         trainer = self._trainer(seed, loggers, [keeper, resumable, *watchers, *self.callbacks])
         with _passing_on_interrupts(trainer):
             seconds, epochs = resumable.fit(trainer, model, self.data), trainer.current_epoch
@@ -216,7 +217,7 @@ class Run:
 
     def _recalled_estimates(self, seed: int, folder: RunFolder | None) -> Tensor:
         self.data.reseed(seed)
-        kept = from_first(folder and Checkpoint.load(folder.checkpoint(seed)))
+        kept = from_first(Checkpoint.load(folder.checkpoint(seed)) if folder else None)
         assert kept is not None
         return self._estimates(self._trainer(seed, [], []), kept.model())
 
