@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from hetlab.ops import linear, tanh_scores
+from hetlab.ops.dense import changing_shapes
 from hetlab.training.footprint import TensorMeter
 
 # Small shapes go to torch's default kernels; tall ones to oneDNN, with rows left over.
@@ -41,10 +42,24 @@ def test_tanh_scores_give_the_same_gradient_twice():
     torch.testing.assert_close(torch.autograd.grad(total, inputs), first)
 
 
-def test_tanh_scores_of_very_many_rows_keep_no_hidden_units():
-    shapes = [(600_001, 2), (2, 16), (16,), (16,)]
+def test_tanh_scores_of_very_many_rows_keep_no_hidden_units(monkeypatch):
+    monkeypatch.setattr("hetlab.ops.dense._KEPT_ROWS", 5000)
+    shapes = [(5003, 2), (2, 16), (16,), (16,)]
     assert_matches_float64(tanh_scores, lambda x, w, b, q: (x @ w + b).tanh() @ q, shapes)
     inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
     with TensorMeter() as meter:
         scores = tanh_scores(*inputs)
     assert meter.live < 2 * scores.nbytes
+
+
+@pytest.mark.parametrize("rows", [1001, 4096, 4097])
+def test_rounding_the_rows_of_a_batch_changes_no_product(rows):
+    torch.manual_seed(0)
+    x, weight = torch.randn(rows, 32, requires_grad=True), torch.randn(32, 48, requires_grad=True)
+    grad = torch.randn(rows, 48)
+    with changing_shapes():
+        found = linear(x, weight).mul_(2)
+        gradients = torch.autograd.grad(found, (x, weight), grad)
+    expected = 2 * x @ weight
+    wanted = torch.autograd.grad(expected, (x, weight), grad)
+    torch.testing.assert_close((found, *gradients), (expected, *wanted), atol=1e-3, rtol=1e-4)
