@@ -72,13 +72,14 @@ def test_slurm_tasks_share_a_folder_stay_on_loopback_and_end_when_one_is_killed(
     assert (folder / "seed_0/best.ckpt").exists()
 
 
-def test_under_torchrun_a_machine_with_other_settings_says_so_and_ends_the_run(tmp_path):
+def test_under_torchrun_a_machine_with_other_data_says_so_and_ends_the_run(tmp_path):
+    other = "dataset.label_fraction=0.5"
     with (
         meeting() as where,
         python(*TRAIN, cwd=tmp_path / "a", **where, **torchrun(2, 1, 0, 0)) as first,
-        python(*TRAIN, "patience=7", cwd=tmp_path / "b", **where, **torchrun(2, 1, 1, 0)) as second,
+        python(*TRAIN, other, cwd=tmp_path / "b", **where, **torchrun(2, 1, 1, 0)) as second,
     ):
-        own = "Error in process 1: Its patience differs from the first process's.\n"
+        own = "Error in process 1: Its dataset differs from the first process's.\n"
         assert [ending(first), ending(second)] == [(1, "", LOST), (1, "", own)]
     assert not list(tmp_path.glob("b/outputs/*"))
 

@@ -16,7 +16,7 @@ from hetlab.errors import HetlabError, require, unknown
 from hetlab.settings import Count, ReportSetting, Seed
 from hetlab.training.checkpoint import ModelSpec
 from hetlab.training.cluster import Place, find_place
-from hetlab.training.run import FIXED_TRAINER_SETTINGS, PATH_SETTINGS, Run
+from hetlab.training.run import FIXED_TRAINER_SETTINGS, Run
 
 _TOP_LEVEL = {
     "seed": Seed,
@@ -89,7 +89,7 @@ def _arguments(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _with_absolute_paths(dataset: dict[str, Any]) -> dict[str, Any]:
     """For the record, so that `hetlab predict` finds the data from any working folder."""
-    paths = (key for key in PATH_SETTINGS if isinstance(dataset.get(key), str))
+    paths = (key for key in ("path", "labels") if isinstance(dataset.get(key), str))
     return dataset | {key: str(Path(dataset[key]).expanduser().absolute()) for key in paths}
 
 

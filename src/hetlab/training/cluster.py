@@ -44,6 +44,8 @@ class Place:
     """The first process's address and port, or a file. None until processes are started here."""
     starts_others: bool = False
     """Whether it is to start its machine's other processes, as torchrun or Slurm would."""
+    starter: Connection | None = None
+    """If so started, where it says that it has come as far as the meeting."""
 
     @property
     def rank(self) -> int:
@@ -122,6 +124,8 @@ def together(place: Place, gpu: int | None, work: Callable[[Place], None]) -> It
             scratch = stack.enter_context(TemporaryDirectory(prefix="hetlab-"))
             place = replace(place, meeting=Path(scratch, "meeting"))
         others = _start_others(place, work, stack) if place.starts_others else []
+        if place.starter:
+            place.starter.send(True)
         try:
             _meet(place, gpu)
             yield
@@ -202,8 +206,8 @@ def _start_others(place: Place, work: Callable[[Place], None], stack: ExitStack)
     context, processes, answers = multiprocessing.get_context("spawn"), [], []
     for local_rank in range(1, place.devices):
         answer, sender = context.Pipe(duplex=False)
-        other = replace(place, local_rank=local_rank, starts_others=False)
-        process = context.Process(target=_serve, args=(work, other, sender))
+        other = replace(place, local_rank=local_rank, starts_others=False, starter=sender)
+        process = context.Process(target=_serve, args=(work, other))
         process.start()
         sender.close()
         stack.callback(process.join)
@@ -218,10 +222,9 @@ def _start_others(place: Place, work: Callable[[Place], None], stack: ExitStack)
     return processes
 
 
-def _serve(work: Callable[[Place], None], place: Place, started: Connection) -> None:
+def _serve(work: Callable[[Place], None], place: Place) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_leave_with_parent, daemon=True).start()
-    started.send(True)
     work(place)
 
 

@@ -1,5 +1,6 @@
 """Lightning's DDP strategy for sampled batches: who trains on what, and what they exchange."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -14,8 +15,9 @@ from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor
 
 from hetlab.data.loaders import SampledBatches
-from hetlab.graph import Batch
+from hetlab.graph import Batch, Graph
 from hetlab.graph.chunked import Chunked, joined
+from hetlab.settings import training_settings
 from hetlab.training.cluster import Place, from_first, stop_on_sigterm
 
 
@@ -152,6 +154,13 @@ class SharedChunks(Chunked):
         load, size = self.load(node_type), self.place.size
         goals = load[0] + (load[-1] - load[0]) * torch.arange(size + 1) // size
         return list(pairwise(torch.searchsorted(load, goals).tolist()))
+
+
+def terms(config: dict[str, Any], graph: Graph) -> dict[str, Any]:
+    """What processes must agree on. Machines may keep the data elsewhere, and round features."""
+    exact = (np.ascontiguousarray(x).data for x in (*graph.edges, graph.labels, graph.split))
+    found = graph.schema.node_types, graph.schema.relations, [*map(zlib.crc32, exact)]
+    return training_settings(config) | {"dataset": (config["dataset"].get("split"), found)}
 
 
 def average(parameters: list[Tensor], loss: Tensor, nodes: int) -> Tensor:

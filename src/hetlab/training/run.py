@@ -24,10 +24,9 @@ from hetlab.files import atomic_path
 from hetlab.graph import Split
 from hetlab.models.base import NodeModel
 from hetlab.ops.memory import reusing_memory
-from hetlab.settings import training_settings
 from hetlab.training.checkpoint import Checkpoint, ModelSpec
 from hetlab.training.cluster import Place, from_first
-from hetlab.training.ddp import SampledDDP
+from hetlab.training.ddp import SampledDDP, terms
 from hetlab.training.folder import RunFolder
 from hetlab.training.footprint import check_memory
 from hetlab.training.predictions import MeanOverSeeds, write_csv
@@ -47,9 +46,6 @@ FIXED_TRAINER_SETTINGS: dict[str, Any] = {
     # What prediction derives from the graph must serve the next seed's training too.
     "inference_mode": False,
 }
-
-PATH_SETTINGS = ("path", "labels")
-"""Of a data set."""
 
 _Outcome = tuple[SeedResult, np.ndarray, np.ndarray]
 """A seed's scores, estimates and split: arrays, since tensors would travel by shared memory."""
@@ -97,7 +93,9 @@ class Run:
         if self.data.in_memory:
             save_graph(self.data.graph, folder.graph)
             folder.graph.chmod(folder.config.stat().st_mode)  # safetensors makes it private.
-        from_first((self._terms(), [each.seed for each in earlier], missing))
+        if self.place:
+            seeds = [each.seed for each in earlier], missing
+            from_first((terms(self.config, self.data.graph), *seeds))
 
         names = (self.config[section]["name"] for section in ("model", "dataset"))
         result = Result(next(names), next(names), self.data.checksum, len(earlier) + len(missing))
@@ -119,10 +117,10 @@ class Run:
     def assist(self, on_start: Callable[[], None]) -> None:
         """Take this process's share of each step of the first one's `train`, and write nothing."""
         orders: Any = from_first(None)
-        terms, earlier, missing = orders
+        agreed, earlier, missing = orders
         on_start()
-        for key, own in self._terms().items():
-            if own != terms[key]:
+        for key, own in terms(self.config, self.data.graph).items():
+            if own != agreed.get(key):
                 raise HetlabError(f"Its {key} differs from the first process's.")
         self._check(1)
         with quiet_libraries(), reusing_memory(self.data.graph.extent):
@@ -130,12 +128,6 @@ class Run:
                 self._recalled_estimates(seed, None)
             for seed in missing:
                 self._fit(self._new_model(seed), seed, None, [], [])
-
-    def _terms(self) -> dict[str, Any]:
-        """What processes must agree on. Each machine may keep the data somewhere else."""
-        dataset = {k: v for k, v in self.config["dataset"].items() if k not in PATH_SETTINGS}
-        data = {"dataset": dataset, "data checksum": self.data.checksum}
-        return training_settings(self.config) | data
 
     def _check(self, workers: int) -> None:
         self.data.train_dataloader(), self.data.val_dataloader()
