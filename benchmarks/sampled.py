@@ -30,6 +30,7 @@ from hetlab.config.build import build_run
 from hetlab.config.compose import compose
 from hetlab.graph import Split
 from hetlab.graph.features import log_degrees
+from hetlab.ops.dense import changing_shapes
 from hetlab.ops.memory import reusing_memory
 
 HERE = Path(__file__).resolve().parent
@@ -56,7 +57,7 @@ class Training:
             yield batch
 
     def timed(self, clock, function, *arguments):
-        with reusing_memory(self.data.graph.extent):
+        with reusing_memory(self.data.graph.extent), changing_shapes():
             start = clock()
             function(*arguments)
             return clock() - start
@@ -86,7 +87,7 @@ def growth(given, clock):
 
 def peer(given, clock):
     training = Training(given.scale, f"loader.fanout={given.fanout}")
-    with reusing_memory(training.data.graph.extent):
+    with reusing_memory(training.data.graph.extent), changing_shapes():
         steps = islice(training.steps(), PEER_STEPS + 1)
         marks = [(clock(), len(batch.graph.links.sender)) for batch in steps]
     own = statistics.median(b - a for (a, _), (b, _) in pairwise(marks))

@@ -114,3 +114,10 @@ def test_a_sample_gives_node_tables_their_gradient_as_a_sparse_one(name, setting
     expected = torch.autograd.grad(model(graph)[seeds, 0].sum(), parameters)
     assert any(each.is_sparse for each in found)
     torch.testing.assert_close([each.to_dense() for each in found], list(expected))
+
+
+def test_semantic_weights_are_exact_where_those_of_a_chunk_underflow():
+    model, graph = build("hetgtan", rich())
+    for update in model.layers[0]:
+        update.aggregator.query.data *= 5000
+    assert_same_in_parts(model, graph, sizes=(1,))

@@ -114,14 +114,18 @@ def explain_node(
 
 def _estimates(predictor: Predictor, node: int) -> Tensor:
     """In double precision, since a sure prediction's probability is 1 in single."""
-    by_seed = predictor.estimates([torch.tensor([node])] * len(predictor.seeds), torch.float64)
+    by_seed = predictor.estimates(_each_seed(predictor, node), torch.float64)
     return torch.stack(by_seed).mean(0).reshape(-1)
 
 
 def _agree(one: Predictor, node: int, other: Predictor, other_node: int) -> bool:
     """Whether two nodes' outputs differ by no more than rounding."""
-    pairs = zip(one.outputs, other.outputs, strict=True)
-    return all(torch.allclose(a[node], b[other_node], rtol=1e-6, atol=1e-5) for a, b in pairs)
+    rows = one.outputs(_each_seed(one, node)), other.outputs(_each_seed(other, other_node))
+    return all(torch.allclose(a, b, rtol=1e-6, atol=1e-5) for a, b in zip(*rows, strict=True))
+
+
+def _each_seed(predictor: Predictor, node: int) -> list[Tensor]:
+    return [torch.tensor([node])] * len(predictor.seeds)
 
 
 class _Trials:

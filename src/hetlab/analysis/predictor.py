@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from operator import getitem
+from functools import cache
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from hetlab.data.loaders import in_chunks
 from hetlab.errors import HetlabError
 from hetlab.graph import Graph, Schema
 from hetlab.models.tasks import Task
+from hetlab.ops.dense import changing_shapes
 from hetlab.training.predictions import (
     Columns,
     MeanOverSeeds,
@@ -91,16 +92,14 @@ class Predictor:
     def first_seed(self) -> Predictor:
         return Predictor(self.seeds[:1], self.graph, self.visible[:1])
 
-    @cached_property
-    def outputs(self) -> list[Tensor]:
-        return list(map(_outputs, self.seeds, self.visible))
+    def outputs(self, nodes: Sequence[Tensor] | None = None) -> Iterator[Tensor]:
+        """Each seed's, for its own `nodes` or for all. A seed passes through a graph only once."""
+        return map(_outputs, self.seeds, self.visible, nodes or repeat(slice(None)))
 
     def estimates(
         self, nodes: Sequence[Tensor] | None = None, dtype: torch.dtype = torch.float32
     ) -> list[Tensor]:
-        """Each seed's, for its own `nodes` or for all."""
-        chosen = self.outputs if nodes is None else map(getitem, self.outputs, nodes)
-        pairs = zip(self.seeds, chosen, strict=True)
+        pairs = zip(self.seeds, self.outputs(nodes), strict=True)
         return [seed.model.task.estimates(outputs.to(dtype)) for seed, outputs in pairs]
 
     def labelled_nodes(self, position: int, part: int) -> Tensor:
@@ -123,17 +122,14 @@ class Predictor:
 
     def _mean_estimates(self) -> Tensor:
         """A seed at a time, since the outputs of one can take gigabytes."""
-        mean = MeanOverSeeds()
+        mean, outputs = MeanOverSeeds(), self.outputs()
         for seed, graph in zip(self.seeds, self.visible, strict=True):
-            mean.add(seed.model.task.estimates(_outputs(seed, graph)).numpy(), graph.split.numpy())
+            mean.add(seed.model.task.estimates(next(outputs)).numpy(), graph.split.numpy())
         return mean.estimates()
 
     def embed(self) -> Tensor:
         """By the first seed: each seed has a space of its own, so a mean would mean nothing."""
-        with torch.no_grad():
-            return (
-                self.seeds[0].model.embed(_within_memory(self.visible[0], self.seeds[0])).detach()
-            )
+        return self.visible[0].derived(_embedding, self.seeds[0]).detach().clone()
 
     def embeddings(self) -> NodeTable:
         embeddings = self.embed()
@@ -141,8 +137,17 @@ class Predictor:
 
 
 @torch.no_grad()
-def _outputs(seed: SavedSeed, graph: Graph) -> Tensor:
-    return seed.model(_within_memory(graph, seed))
+def _outputs(seed: SavedSeed, graph: Graph, nodes: Tensor | slice) -> Tensor:
+    """Of a large graph, the embeddings are kept, since many classes make the outputs larger."""
+    if _within_memory(graph, seed) is graph:
+        return graph.derived(seed.model)[nodes]
+    return seed.model.classify(graph.derived(_embedding, seed)[nodes])
+
+
+def _embedding(graph: Graph, seed: SavedSeed) -> Tensor:
+    given = _within_memory(graph, seed)
+    with changing_shapes(given is not graph):
+        return seed.model.embed(given)
 
 
 def _within_memory(graph: Graph, seed: SavedSeed) -> Graph:

@@ -26,7 +26,12 @@ class Aggregator(nn.Module):
         self.weights = GraphStatistic(relations)
 
     def forward(self, messages: Tensor, means: RelationMeans) -> Tensor:
-        return self.weights(lambda: self.importance(messages, means).softmax(0))
+        def compute() -> Tensor:
+            importance = self.importance(messages, means)
+            self.latest_importance = importance.detach()
+            return importance.softmax(0)
+
+        return self.weights(compute)
 
     def importance(self, messages: Tensor, means: RelationMeans) -> Tensor:
         raise NotImplementedError

@@ -18,11 +18,10 @@ def updated(update: TypeUpdate, graph: Graph, states: Mapping[int, Tensor], own:
     if not (averages and isinstance(graph, Chunked)):
         return graph.update(node_type, update, states, own)
     assert aggregator is not None
-    # A chunk's log β is its mean score w, but for a constant that the softmax ignores.
     weights = aggregator.weights
     total = torch.zeros_like(weights.value, dtype=torch.float64)
     for chunk, *inputs in graph.inputs(node_type, states, own):
         update(chunk, *inputs)
-        total += chunk.receiving * weights.value.clamp(min=torch.finfo(own.dtype).tiny).log()
+        total += chunk.receiving * aggregator.latest_importance
     with weights.held_at((graph.summed(total) / max(len(own), 1)).softmax(0)):
         return graph.update(node_type, update, states, own)

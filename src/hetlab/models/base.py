@@ -15,7 +15,7 @@ from hetlab.models.optimiser import LazyAdam
 from hetlab.models.tasks import TASKS, Task
 from hetlab.settings import NonNegative, Positive
 
-_NOT_LAYERWISE = "its `embed` is written for a whole graph"
+_NOT_LAYERWISE = "its forward pass is written for a whole graph"
 
 
 class NodeModel(LightningModule):
@@ -31,7 +31,8 @@ class NodeModel(LightningModule):
     def __init_subclass__(cls) -> None:
         """A new forward pass does not inherit the promise that was made for the old one."""
         super().__init_subclass__()
-        if vars(cls).keys() & {"embed", "forward"} and "needs_whole_graph" not in vars(cls):
+        own = vars(cls)
+        if "forward" in own or ("embed" in own and "needs_whole_graph" not in own):
             cls.needs_whole_graph = _NOT_LAYERWISE
 
     def __init__(

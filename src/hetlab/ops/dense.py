@@ -1,5 +1,8 @@
 """Products of tall dense matrices, where most of a network's arithmetic is."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -20,6 +23,25 @@ _KEPT_ROWS, _PIECES = 1 << 19, 64
 # A sum over rows is taken in this many slabs. Each thread then reads the rows that it wrote,
 # which are in its own cache; left to itself, torch would share out the columns.
 _SLABS = 64
+_SHAPES_CHANGE = ContextVar("shapes_change", default=False)
+
+
+@contextmanager
+def changing_shapes(changing: bool = True) -> Iterator[None]:
+    """For batches and chunks, whose numbers of rows never repeat: round those to a few sizes.
+
+    oneDNN takes a millisecond to compile each new shape, and keeps half a megabyte for it.
+    """
+    token = _SHAPES_CHANGE.set(changing)
+    try:
+        yield
+    finally:
+        _SHAPES_CHANGE.reset(token)
+
+
+def _rounding(rows: int) -> int:
+    """The multiple to round to. There are eight between two powers of two."""
+    return 1 << max(rows.bit_length() - 4, 0) if _SHAPES_CHANGE.get() and rows <= _KEPT_ROWS else 1
 
 
 def linear(x: Features, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -44,7 +66,10 @@ def _tanh_scores(x: Tensor, weight: Tensor, bias: Tensor, query: Tensor) -> Tens
 def matmul(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     """left @ right + bias, outside autograd."""
     if _suits_onednn(len(left), right):
-        return torch.ops.mkldnn._linear_pointwise(left, right.T, bias, "none", [], "")
+        spare = -len(left) % _rounding(len(left))
+        padded = torch.cat([left, left[:spare]]) if spare else left
+        product = torch.ops.mkldnn._linear_pointwise(padded, right.T, bias, "none", [], "")
+        return product.resize_(len(left), right.shape[1]) if spare else product
     return left @ right if bias is None else torch.addmm(bias, left, right)
 
 
@@ -54,7 +79,7 @@ def weight_gradient(x: Tensor, grad: Tensor) -> Tensor:
         return x.T @ grad
     if len(x) < _SLABS:
         return matmul(x.T, grad)
-    rows = len(x) - len(x) % _SLABS
+    rows = len(x) - len(x) % max(_SLABS, _rounding(len(x)))
     left, right = (each[:rows].reshape(_SLABS, -1, each.shape[1]) for each in (x, grad))
     if x.shape[1] < _NARROW:
         product = torch.bmm(left.mT, right).sum(0)
