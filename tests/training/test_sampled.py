@@ -136,6 +136,13 @@ def test_other_models_refuse_with_their_reason(overrides, reason, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_sparse_gradients_are_not_clipped_in_silence(tmp_path):
+    data = Given(make_data({"a": (9, 0)}, {("a", "r", "a"): 9}))
+    run = run_of("model.embeddings=true", "+trainer.gradient_clip_val=1.0", data=data)
+    with pytest.raises(hetlab.HetlabError, match="gradient_clip_val cannot clip"):
+        run.train(RunFolder(tmp_path))
+
+
 @pytest.mark.parametrize("setting", ["fanout=0", "fanout=[]", "fanout=[5,-1]", "batch_size=0"])
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(hetlab.HetlabError, match=f"loader.{setting.split('=')[0]} must be"):

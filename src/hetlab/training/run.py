@@ -23,6 +23,7 @@ from hetlab.errors import HetlabError, NoSuchCombination
 from hetlab.files import atomic_path
 from hetlab.graph import Split
 from hetlab.models.base import NodeModel
+from hetlab.ops.dense import changing_shapes
 from hetlab.ops.memory import reusing_memory
 from hetlab.training.checkpoint import Checkpoint, ModelSpec
 from hetlab.training.cluster import Place, from_first
@@ -146,6 +147,12 @@ class Run:
                 f"The model {self.config['model']['name']} cannot take loader=sampled: "
                 f"{model.needs_whole_graph}. Use {instead}, or a model such as hetgtan."
             )
+        clipped = self.trainer.get("gradient_clip_val")
+        if clipped and isinstance(self.loader, Sampled) and model.knows_nodes:
+            raise NoSuchCombination(
+                "trainer.gradient_clip_val cannot clip the sparse gradients that loader=sampled "
+                "gives this model's vectors for single nodes. Leave it out, or use loader=full."
+            )
         self.data.loader, self.data.hops = self.loader, model.hops
 
     def _outcomes(self, folder: RunFolder, seeds: list[int]) -> Generator[_Outcome, None, None]:
@@ -196,7 +203,7 @@ class Run:
         keeper = KeepBest(self.model, seed, self.patience, kept)
         resumable = Resumable(state, self.data.checksum)
         trainer = self._trainer(seed, loggers, [keeper, resumable, *watchers, *self.callbacks])
-        with _passing_on_interrupts(trainer):
+        with _passing_on_interrupts(trainer), changing_shapes(isinstance(self.loader, Sampled)):
             seconds, epochs = resumable.fit(trainer, model, self.data), trainer.current_epoch
         assert keeper.best is not None
         best = keeper.best.model()
@@ -220,9 +227,11 @@ class Run:
         return Trainer(logger=loggers or False, callbacks=callbacks, **settings)
 
     def _estimates(self, trainer: Trainer, model: NodeModel) -> Tensor:
-        with _passing_on_interrupts(trainer):
+        with _passing_on_interrupts(trainer), changing_shapes(isinstance(self.loader, Sampled)):
             batches: Any = trainer.predict(model, datamodule=self.data)
-        return torch.cat(batches)
+        estimates = torch.cat(batches)
+        batches.clear()  # The trainer would keep them.
+        return estimates
 
     def _scores(self, model: NodeModel, estimates: Tensor, part: Split) -> dict[str, float]:
         """The only place where test labels are read."""
