@@ -13,7 +13,7 @@ from hetlab.config.build import build_run
 from hetlab.config.compose import compose
 from hetlab.studies.record import Cell, Figure, Study, Table
 from hetlab.training.folder import RunFolder
-from tests.support import studies, tables
+from tests.support import reports, tables
 
 SMALL = ["dataset.nodes=200", "trainer.max_epochs=3"]
 RUNS = {
@@ -43,7 +43,7 @@ def scores(run):
 
 
 def macro_f1(path):
-    return [each for each in studies.records(path) if each["measure"] == "macro_f1"]
+    return [each for each in reports.records(path) if each["measure"] == "macro_f1"]
 
 
 def test_a_folder_of_runs_is_told_apart_by_settings_and_pooled_over_seeds(hetlab_command, runs):
@@ -94,7 +94,7 @@ def test_a_folder_of_studies_with_embeddings(hetlab_command, runs, tmp_path):
     run = hetlab.load(runs / "0_mlp", seed=1)
     test = [split == "test" for split in run.predictions["split"]]
     expected = silhouette_score(run.embeddings.array[test], run.on().graph.labels.numpy()[test])
-    (found,) = studies.records(out / "maps_silhouette.csv")
+    (found,) = reports.records(out / "maps_silhouette.csv")
     assert float(found["mean"]) == pytest.approx(expected, abs=1e-5)
 
     (runs / "0_mlp" / "seed_1" / "best.ckpt").unlink()
@@ -117,6 +117,6 @@ def test_a_finished_experiment_prints_its_table_and_writes_its_report(hetlab_com
     data = ["dataset=tables", "dataset.path=graph.yaml", "trainer.max_epochs=2", "runs=1"]
     printed = hetlab_command("train", "-m", "experiment=compare", "model=mlp,gcn", *data)
     (path,) = tmp_path.glob("outputs/studies/*/report/compare_validation.csv")
-    best = min(studies.records(path), key=lambda each: float(each["mean"]))
+    best = min(reports.records(path), key=lambda each: float(each["mean"]))
     assert "Validation RMSE" in printed
     assert f"On tables, {best['model']} is best on validation" in printed

@@ -10,7 +10,7 @@ from PIL import Image, ImageColor
 from hetlab.cli.report import report_on
 from hetlab.studies.record import Figure, Table
 from hetlab.studies.report.names import look
-from tests.support import studies
+from tests.support import reports
 from tests.training.test_tracking import records as wandb_records
 
 NAMES = [
@@ -26,24 +26,24 @@ def folder(tmp_path_factory):
     """More rows than a page holds, and users' text wherever it can stand."""
     folder = tmp_path_factory.mktemp("study")
     cells = [
-        studies.cell(folder, {"model": model, "dataset": NAMES[1], "depth": depth}, [0.1 * k, 0.5])
+        reports.cell(folder, {"model": model, "dataset": NAMES[1], "depth": depth}, [0.1 * k, 0.5])
         for k, model in enumerate([*NAMES, "hetgtan"])
         for depth in range(1, 10)
     ]
     cells[0].reason = NAMES[1]
     tables = Table("scores", NAMES[1], ["model"], ["dataset"]), Table("scores", columns=["depth"])
     figures = [Figure("curves", NAMES[1], x="depth")]
-    studies.study(folder, cells, *tables, name="../a b", title=NAMES[0], figures=figures)
+    reports.study(folder, cells, *tables, name="../a b", title=NAMES[0], figures=figures)
     report_on(folder, None, None)
     return folder
 
 
 def test_users_text_stays_text_in_markdown_and_csv(folder):
-    shown = [row[0] for row in studies.markdown_tables(folder)[1][1:5]]
+    shown = [row[0] for row in reports.markdown_tables(folder)[1][1:5]]
     assert shown == [" ".join(name.split()) for name in NAMES]
-    kinds = {x.type for token in studies.markdown_tokens(folder) for x in token.children or ()}
+    kinds = {x.type for token in reports.markdown_tokens(folder) for x in token.children or ()}
     assert kinds == {"text", "strong_open", "strong_close", "image"}
-    models = {record["model"] for record in studies.records(folder / "report" / "a_b_scores.csv")}
+    models = {record["model"] for record in reports.records(folder / "report" / "a_b_scores.csv")}
     assert models == {*NAMES, "hetgtan", "'=1+1"} - {"=1+1"}
 
 

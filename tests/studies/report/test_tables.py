@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from hetlab.studies.record import Published, Table
-from tests.support.studies import cell, markdown_tables, records, study
+from tests.support.reports import cell, markdown_tables, records, study
 
 SCORES = Table("scores", rows=["model"], columns=["dataset"])
 VERDICT = Table("scores", rows=["model"], part="val", baseline="mlp")
