@@ -43,7 +43,9 @@ def test_every_model_takes_every_value_of_its_space(model):
 
 def test_the_printed_command_gives_the_winners_score(hetlab_command, tmp_path):
     fixed = ["depth=2", "model.hidden=16", "aggregator=mean"]
-    printed = hetlab_command("tune", *SMALL, *fixed, "trials=5", "runs=2", "seed=3", "resume=true")
+    faster = "space.lr={low:0.03,high:0.06}"  # In so few epochs, these beat the current settings.
+    search = [faster, "trials=5", "runs=2", "seed=3", "resume=true"]
+    printed = hetlab_command("tune", *SMALL, *fixed, *search)
     found = trials(tmp_path)
     best = max(found, key=lambda trial: trial["score"])
     assert best["number"] > 0

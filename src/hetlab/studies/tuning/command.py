@@ -79,7 +79,8 @@ class Tuning:
 
     def write_winner(self, settings: dict[str, Any]) -> str:
         """Write best.yaml, and return the command that trains it."""
-        winner = self.search.run_of(settings).config | {"resume": False}  # A search always does.
+        winner = dict(self.search.run_of(settings).config)
+        winner["resume"] = False  # A search always resumes, but `train` would need a folder for it.
         usual = self._compose([f"{group}={option}" for group, option in self._groups.items()])
         model = {k: v for k, v in winner["model"].items() if k not in ("_target_", "name")}
         overridden = ({f"override {group}": option} for group, option in self._groups.items())
