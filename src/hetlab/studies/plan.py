@@ -40,6 +40,8 @@ class Planner:
             self._data[name] = run.data, run.data.checksum or _checksum_by_reading(run.data)
         timed = request.experiment.timed
         own = None if request.store else [settings[each] for each in OWN_IN_PLAIN_SWEEPS]
+        if own and "report" in cell.axes:  # One job for both cells would lose the second's report.
+            own.append(cell.axes["report"])
         key = run_key(run, self._data[name][1], machine() if timed else None, own)
         names = (settings[section]["name"] for section in ("model", "dataset"))
         folder = (request.store or request.folder).absolute() / "_".join([*names, key[:12]])
