@@ -14,10 +14,21 @@ ReportSetting = bool | Literal["auto", "quick"]
 
 BESIDE_TRAINING = ("seed", "runs", "workers", "resume", "check_memory", "logger", "report")
 """The settings that have no part in how a given seed is trained."""
+SHORTHANDS = {"aggregator": ("name", "aggregator"), "depth": ("layers", "layers")}
+"""Groups that stand for a model's setting: the group's key, and the model's."""
+DATA_PATHS = ("path", "labels")
+"""The settings of a data set that name the user's files."""
 
 
 def training_settings(settings: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in BESIDE_TRAINING}
+
+
+def deciding_settings(settings: dict[str, Any], data_checksum: str | None) -> dict[str, Any]:
+    """What makes two runs the same, by key. Data with a checksum are the same in any place."""
+    places = [f"dataset.{key}" for key in DATA_PATHS if data_checksum]
+    named = flattened(training_settings(settings))
+    return {key: value for key, value in named if not (key in places and isinstance(value, str))}
 
 
 def flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -130,7 +130,13 @@ def test_paths_need_no_quotes_for_hydra(hetlab_command, tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("override", "hint"), [("epochs=3", "trainer.max_epochs"), ("dataset.path=x", "dataset=tables")]
+    ("override", "hint"),
+    [
+        ("epochs=3", "trainer.max_epochs"),
+        ("dataset.path=x", "dataset=tables"),
+        ("loader.batch_size=64", "Add loader=sampled"),
+        ("+experiment=comprae", "Did you mean 'compare'"),
+    ],
 )
 def test_a_misplaced_setting_gets_a_hint(hetlab_command, override, hint):
     with pytest.raises(SystemExit, match=hint):

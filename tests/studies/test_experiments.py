@@ -83,3 +83,13 @@ def test_a_mistake_in_an_experiment_is_named(tmp_path, text, message):
     (tmp_path / "experiment/own.yaml").write_text(text)
     with pytest.raises(HetlabError, match=message):
         load_experiment("own", [tmp_path])
+
+
+@pytest.mark.parametrize(
+    "shown", ["tables: [{kind: scores, columns: [hidden]}]", "figures: [{kind: curves, x: hidden}]"]
+)
+def test_a_table_or_figure_of_no_axis_is_refused_before_training(tmp_path, shown):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/own.yaml").write_text(f"title: x\ngrid: {{model.hidden: [8]}}\n{shown}")
+    with pytest.raises(HetlabError, match=r"'hidden'\. Did you mean 'model\.hidden'"):
+        Command(["experiment=own"], tmp_path).requests()

@@ -218,6 +218,37 @@ def test_changed_data_are_trained_on_anew(sweep, tmp_path):
         assert len(trained()) == epochs
 
 
+def test_data_edited_during_a_sweep_are_not_kept_as_the_old_ones(sweep, tmp_path, monkeypatch):
+    command = ["model=probe", "dataset=tables", "dataset.path=.", "trainer.max_epochs=6"]
+
+    def tables(rows):
+        write(tmp_path, graph=item_spec(), items=items(rows))
+
+    tables(20)
+    with monkeypatch.context() as patch:
+        patch.setattr(processes, "_is_free", lambda _: tables(22) or True)
+        with pytest.raises(SystemExit, match="Its data changed while the sweep ran"):
+            sweep(*command)
+    assert not trained()
+    tables(20)
+    sweep(*command)
+    (predictions,) = tmp_path.glob("outputs/*/*/predictions.csv")
+    assert len(predictions.read_text().splitlines()) == 1 + 20
+
+
+def test_a_moved_project_keeps_its_runs(sweep, hetlab_command, tmp_path, monkeypatch):
+    command = ["train", "-m", "--config-dir", tmp_path / "conf", "experiment=compare", "runs=1"]
+    command += ["model=probe", "dataset=tables", "dataset.path=.", "trainer.max_epochs=6"]
+    monkeypatch.chdir(write(tmp_path / "before", graph=item_spec(), items=items()))
+    hetlab_command(*command)
+    assert trained()
+    monkeypatch.chdir((tmp_path / "before").rename(tmp_path / "after"))
+    assert "compare: 1 done" in hetlab_command(*command)
+    assert not trained()
+    (run,) = Path().glob("outputs/studies/runs/probe_*")
+    assert "Wrote" in hetlab_command("predict", run)
+
+
 def test_data_without_a_checksum_are_known_by_their_content(sweep):
     command = ["model=probe", "dataset=pyg", "dataset.source=KarateClub", "trainer.max_epochs=6"]
     for epochs in (6, 0):
@@ -288,6 +319,11 @@ def test_a_plain_sweep_has_a_folder_for_each_job_and_loses_none(sweep):
         ("model=mlp model=gcn", "model is given twice"),
         ("study.time_limit=soon", "study.time_limit must be"),
         ("study.limit=3", "Did you mean 'study.time_limit'"),
+        ("experimnt=widths", "Did you mean 'experiment'"),
+        ("experiment=compare dataset.path=graph.yaml", "such as dataset=tables"),
+        ("hydra/launcher=joblb", "Unknown hydra/launcher 'joblb'. Did you mean 'joblib'"),
+        ("hydra.launcher.n_jobs=2", "such as hydra/launcher=joblib"),
+        ("--config-name best depth=2,3", "--config-name is for one run"),
         ("hydra.run.dir=out", "hydra.sweep.dir"),
         ("hydra.sweeper._target_=other.Sweeper", "hetlab tune"),
     ],

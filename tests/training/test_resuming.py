@@ -138,3 +138,20 @@ def test_the_command_adds_seeds_and_refuses_other_settings(hetlab_command, tmp_p
     assert contents(tmp_path / "run") == before
     with pytest.raises(SystemExit, match=r"add hydra\.run\.dir"):
         hetlab_command("train", "resume=true")
+
+
+def test_moved_data_are_the_same_data(hetlab_command, tmp_path):
+    command = ["train", "dataset=tables", "model=mlp", "trainer.max_epochs=2", "report=false"]
+    command += ["hydra.run.dir=run", "resume=true"]
+    write(tmp_path / "before", graph=item_spec(), items=items())
+    hetlab_command(*command, "dataset.path=before")
+    (tmp_path / "before").rename(tmp_path / "after")
+    printed = hetlab_command(*command, "dataset.path=after", "runs=2")
+    assert "seed 0:" not in printed
+    assert "2 seeds" in printed
+
+
+def test_a_run_from_before_resuming_gains_no_seeds(hetlab_command, tmp_path):
+    write(tmp_path / "run").joinpath("config.yaml").write_text("{seed: 0, loader: full}")
+    with pytest.raises(SystemExit, match="is of a hetlab that had no resume"):
+        hetlab_command("train", "resume=true", "hydra.run.dir=run")

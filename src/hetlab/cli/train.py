@@ -38,7 +38,7 @@ def main(arguments: Sequence[str]) -> None:
     # Hydra then raises its errors in place of printing them, and they can be put more shortly.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     single = [each for each in arguments if each not in _SWEEPING]
-    sweeps = single != arguments or any(each.startswith("experiment=") for each in arguments)
+    sweeps = single != arguments or any(re.match(r"\+*experiment=", x) for x in arguments)
     if sweeps and not _SHOWING & {each.partition("=")[0] for each in arguments}:
         _sweep(single)
         return
@@ -52,8 +52,11 @@ def _sweep(arguments: Sequence[str]) -> None:
 
     parser = argparse.ArgumentParser("hetlab train -m", add_help=False, allow_abbrev=False)
     parser.add_argument("--config-dir", "-cd", type=lambda text: Path(text).absolute())
+    parser.add_argument("--config-name", "-cn")
     parser.add_argument("overrides", nargs="*")
     options = parser.parse_intermixed_args(arguments)
+    if options.config_name:
+        raise HetlabError("--config-name is for one run. Give a sweep its settings as key=value.")
     if options.config_dir and not options.config_dir.is_dir():
         raise HetlabError(f"--config-dir must be a folder, not {options.config_dir}.")
     run_sweep(options.overrides, options.config_dir)

@@ -13,7 +13,7 @@ from hetlab.config.checking import check_arguments, check_value
 from hetlab.data.module import GraphData
 from hetlab.data.subset import Subset
 from hetlab.errors import HetlabError, require, unknown
-from hetlab.settings import Count, ReportSetting, Seed
+from hetlab.settings import DATA_PATHS, Count, ReportSetting, Seed
 from hetlab.training.checkpoint import ModelSpec
 from hetlab.training.cluster import Place, find_place
 from hetlab.training.run import FIXED_TRAINER_SETTINGS, Run
@@ -89,7 +89,7 @@ def _arguments(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _with_absolute_paths(dataset: dict[str, Any]) -> dict[str, Any]:
     """For the record, so that `hetlab predict` finds the data from any working folder."""
-    paths = (key for key in ("path", "labels") if isinstance(dataset.get(key), str))
+    paths = (key for key in DATA_PATHS if isinstance(dataset.get(key), str))
     return dataset | {key: str(Path(dataset[key]).expanduser().absolute()) for key in paths}
 
 

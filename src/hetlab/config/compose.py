@@ -14,13 +14,11 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from hetlab.errors import HetlabError, NoSuchCombination, unknown
-from hetlab.settings import flattened
+from hetlab.settings import SHORTHANDS, flattened
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds conf/ inside the package; a checkout holds it at the top.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
-_SHORTHANDS = {"aggregator": ("name", "aggregator"), "depth": ("layers", "layers")}
-"""Groups that stand for a model's setting: the group's key, and the model's."""
 
 
 def compose(overrides: Sequence[str]) -> dict[str, Any]:
@@ -61,7 +59,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     if for_sweeps := sorted(key for key in given if key.startswith("study.")):
         raise HetlabError(f"{for_sweeps[0]} is a setting of sweeps. Add -m.")
     del settings["study"]
-    for group, (key, setting) in _SHORTHANDS.items():
+    for group, (key, setting) in SHORTHANDS.items():
         if (value := settings.pop(group)[key]) is None:
             continue
         if setting not in model:
@@ -78,7 +76,7 @@ def explaining_mistakes(overrides: Sequence[str]) -> Iterator[None]:
     try:
         yield
     except MissingConfigException as error:
-        group, _, name = (error.missing_cfg_file or "").partition("/")
+        group, _, name = (error.missing_cfg_file or "").rpartition("/")
         if not error.options:
             raise HetlabError(str(error).splitlines()[0]) from error
         raise unknown(group, name, error.options) from error
@@ -102,16 +100,21 @@ def _unknown_key(key: str, overrides: Sequence[str]) -> HetlabError:
         settings: Any = OmegaConf.to_container(compose_config(choice))
     except HydraException:
         return HetlabError(f"Unknown setting {key!r}.")
+    if key.startswith("hydra.launcher."):
+        return HetlabError(f"{key} needs a launcher that has it, such as hydra/launcher=joblib.")
     if not isinstance(settings.get(section), dict):
         inner = [name for name, _ in flattened(settings) if "." in name and name.endswith(key)]
         if inner:
             return HetlabError(f"Unknown setting {key!r}. Did you mean {inner[0]!r}?")
-        return unknown("setting", key, settings)
-    if key == "dataset.path" and not choice:
-        return HetlabError("dataset.path needs the kind of data beside it, such as dataset=tables.")
-    own = (name for name in settings[section] if name not in ("_target_", "name"))
-    # Another model or data set may well have it.
-    return NoSuchCombination(*unknown("setting", key, (f"{section}.{name}" for name in own)).args)
+        return unknown("setting", key, [*settings, "experiment"])
+    # Another model, data set or loader may well have it.
+    if key == "dataset.path":
+        return NoSuchCombination(f"{key} needs the kind of data beside it, such as dataset=tables.")
+    own = [f"{section}.{name}" for name in settings[section] if name not in ("_target_", "name")]
+    if not own:
+        hint = " Add loader=sampled." if section == "loader" else ""
+        return NoSuchCombination(f"{section}={settings[section]['name']} takes no {key}.{hint}")
+    return NoSuchCombination(*unknown("setting", key, own).args)
 
 
 def spelled(value: Any) -> str:

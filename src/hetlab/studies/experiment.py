@@ -60,6 +60,11 @@ class Experiment(_Section):
     figures: list[Figure] = []
     published: Paper | None = None
 
+    def axes_shown(self) -> set[str]:
+        shown = [axis for table in self.tables for axis in (*table.rows, *table.columns)]
+        drawn = [axis for figure in self.figures for axis in (figure.x, figure.panels) if axis]
+        return {*shown, *drawn, *(self.published.axes if self.published else ())}
+
     def study(self, name: str, settings: list[str]) -> Study:
         paper = self.published
         source, figures = (paper.source, list(paper.figures())) if paper else (None, [])

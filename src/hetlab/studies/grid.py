@@ -23,16 +23,15 @@ from hetlab.config.compose import (
     named_depths,
     spelled,
 )
-from hetlab.errors import HetlabError, NoSuchCombination
-from hetlab.settings import BESIDE_TRAINING, Positive
+from hetlab.errors import HetlabError, NoSuchCombination, unknown
+from hetlab.settings import BESIDE_TRAINING, SHORTHANDS, Positive
 from hetlab.studies.experiment import Experiment, load_experiment
 from hetlab.studies.record import Cell, Study
 
 _AXIS_OF = {
-    "depth.layers": "depth",
-    "model.layers": "depth",
-    "aggregator.name": "aggregator",
-    "model.aggregator": "aggregator",
+    key: group
+    for group, (own, setting) in SHORTHANDS.items()
+    for key in (f"{group}.{own}", f"model.{setting}")
 }
 _ALWAYS_AXES = ("model", "dataset")
 OWN_IN_PLAIN_SWEEPS = ("seed", "logger")
@@ -125,6 +124,8 @@ class Command:
         free = [key for key in BESIDE_TRAINING if name or key not in OWN_IN_PLAIN_SWEEPS]
         deciding = sorted(text for key, text in fixed.items() if key.split(".")[0] not in free)
 
+        for axis in sorted(experiment.axes_shown() - axes):
+            raise unknown(f"axis in the tables or figures of {name}:", axis, sorted(axes))
         study = experiment.study(name or "sweep", deciding)
         study.cells = [
             self._cell(experiment, dict(zip(grid, chosen, strict=True)), fixed)

@@ -14,7 +14,7 @@ from hetlab.data.cache import digest, file_digest
 from hetlab.data.module import GraphData
 from hetlab.data.storage import save_graph
 from hetlab.models.base import NodeModel
-from hetlab.settings import flattened, training_settings
+from hetlab.settings import deciding_settings
 from hetlab.training.run import Run
 
 _PACKAGE = Path(hetlab.__file__).parent
@@ -25,7 +25,7 @@ _ONLY_WATCHING = ("training/progress.py", "training/tracking.py")
 def run_key(run: Run, data_checksum: str, *more: Any) -> str:
     settings = {
         key: float(value) if type(value) is int else value  # dropout=0 is dropout=0.0
-        for key, value in flattened(training_settings(run.config))
+        for key, value in deciding_settings(run.config, run.data.checksum).items()
     }
     own = [*_own_code(run.model.model_class(), NodeModel), *_own_code(type(run.data), GraphData)]
     return digest([settings, data_checksum, code_digest(), own, *more])

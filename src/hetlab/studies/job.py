@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 import torch
+import yaml
 from filelock import FileLock
 from pytorch_lightning import Callback, Trainer
 
@@ -64,6 +65,7 @@ class Job:
     folder: Path
     seeds: list[int]
     code: str
+    data_checksum: str | None
     time_limit: float | None = None
     """In minutes, for the seeds that are missing."""
     timed: bool = False
@@ -91,9 +93,8 @@ class Job:
         return [seed for seed in self.seeds if seed not in finished]
 
     def has_work(self) -> bool:
-        return bool(self.missing()) or (
-            self._reports and not RunFolder(self.folder).report.exists()
-        )
+        unreported = self._reports and not RunFolder(self.folder).report.exists()
+        return bool(self.missing()) or unreported or self._data_have_moved()
 
     def check_time(self, epoch_ms: float | None) -> None:
         if self.time_limit is None or epoch_ms is None:
@@ -119,6 +120,8 @@ class Job:
             if not self.has_work():
                 return  # Another command did it meanwhile.
             run = build_run(self.settings)
+            if run.data.checksum != self.data_checksum:
+                raise HetlabError("Its data changed while the sweep ran. Run the command again.")
             run.model.build(run.data.graph.schema)  # What is refused leaves no folder.
             if self.receipt() is None or (self.timed and self.missing()):
                 folder.set_aside_earlier_run()
@@ -132,6 +135,14 @@ class Job:
                 run.train(folder)
             if self._reports:
                 report_after_training(folder, run.data.graph, self.settings["report"])
+
+    def _data_have_moved(self) -> bool:
+        """Then config.yaml is written anew, so that `hetlab predict` finds them."""
+        try:
+            recorded = yaml.safe_load(RunFolder(self.folder).config.read_bytes())["dataset"]
+        except (OSError, yaml.YAMLError, LookupError, TypeError):
+            return False
+        return recorded != self.settings["dataset"]
 
     @property
     def _reports(self) -> bool:

@@ -45,8 +45,8 @@ class Planner:
         key = run_key(run, self._data[name][1], machine() if timed else None, own)
         names = (settings[section]["name"] for section in ("model", "dataset"))
         folder = (request.store or request.folder).absolute() / "_".join([*names, key[:12]])
-        seeds, limit = list(run.seeds), self.command.time_limit
-        return Job(label(cell.axes), run.config, key, folder, seeds, code_digest(), limit, timed)
+        sources, limit = (code_digest(), run.data.checksum), self.command.time_limit
+        return Job(label(cell.axes), run.config, key, folder, [*run.seeds], *sources, limit, timed)
 
 
 class Plan:

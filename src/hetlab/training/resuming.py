@@ -18,7 +18,7 @@ from pytorch_lightning.loggers import CSVLogger
 
 from hetlab.errors import HetlabError
 from hetlab.files import atomic_path
-from hetlab.settings import flattened, training_settings
+from hetlab.settings import deciding_settings
 from hetlab.training.cluster import from_first, gathered
 from hetlab.training.folder import RunFolder
 from hetlab.training.result import SeedResult
@@ -33,10 +33,13 @@ def check_same_run(folder: RunFolder, config: dict[str, Any], checksum: str | No
     if not folder.config.exists():
         return
     try:
-        began = dict(flattened(training_settings(yaml.safe_load(folder.config.read_text("utf-8")))))
+        stored = yaml.safe_load(folder.config.read_text("utf-8"))
+        began = deciding_settings(stored, checksum)
     except (yaml.YAMLError, AttributeError, ValueError) as error:
         raise HetlabError(f"{folder.config} is damaged. {_AFRESH}") from error
-    now = dict(flattened(training_settings(config)))
+    if "resume" not in stored:
+        raise HetlabError(f"The run in {folder.path} is of a hetlab that had no resume. {_AFRESH}")
+    now = deciding_settings(config, checksum)
     for key in began | now:
         if began.get(key) != now.get(key):
             change = f"{key}={began.get(key)}, not {now.get(key)}"

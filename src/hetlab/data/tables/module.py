@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -38,8 +39,8 @@ class Tables(GraphData):
                 f"dataset.split=random would undo the split by {' + '.join(split.columns)} in "
                 f"{self.path}, and train on what it holds out. Leave out one of the two."
             )
-        files = dict.fromkeys(check_file(source) for source in spec.sources if source.file)
-        return [spec.model_dump_json(), *map(file_digest, files)]
+        files = [check_file(source) for source in spec.sources if source.file]
+        return [spec.model_dump_json(), *map(cache(file_digest), files)]
 
     def read(self) -> HeteroData:
         from hetlab.data.tables.reader import read_tables

@@ -10,6 +10,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     Field,
+    PlainSerializer,
     ValidationError,
     ValidationInfo,
     model_validator,
@@ -49,7 +50,10 @@ def _codec(name: str) -> str:
 
 
 Names = Annotated[list[str], BeforeValidator(_listed)]
-File = Annotated[Path, AfterValidator(_beside_spec)]
+File = Annotated[
+    Path, AfterValidator(_beside_spec), PlainSerializer(lambda file: file.name, when_used="json")
+]
+"""The checksum takes its name alone, so that moved tables are the same data."""
 UnknownIds = Literal["error", "drop"]
 
 
