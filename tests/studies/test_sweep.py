@@ -324,6 +324,7 @@ def test_a_plain_sweep_has_a_folder_for_each_job_and_loses_none(sweep):
         ("hydra/launcher=joblb", "Unknown hydra/launcher 'joblb'. Did you mean 'joblib'"),
         ("hydra.launcher.n_jobs=2", "such as hydra/launcher=joblib"),
         ("--config-name best depth=2,3", "--config-name is for one run"),
+        ("model.lr=interval(0,1)", "hetlab tune"),
         ("hydra.run.dir=out", "hydra.sweep.dir"),
         ("hydra.sweeper._target_=other.Sweeper", "hetlab tune"),
     ],

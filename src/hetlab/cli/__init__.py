@@ -3,7 +3,8 @@
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from hetlab import __version__
@@ -32,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             raise unknown("command", command, COMMANDS)
         sys.stdout.flush()
     except BrokenPipeError:
-        discard_output()
+        _discard_output()
         sys.exit(141)
     except (HetlabError, OSError) as error:
         sys.exit(f"Error: {error}")
@@ -40,7 +41,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(130)
 
 
-def discard_output() -> None:
+@contextmanager
+def even_if_unread() -> Iterator[None]:
+    """Training goes on when the reader of its output leaves, as `head` does."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        _discard_output()
+
+
+def _discard_output() -> None:
     """For when the reader of a pipe has left: any later write, or the last flush, would fail."""
     with Path(os.devnull).open("w") as nowhere:
         os.dup2(nowhere.fileno(), sys.stdout.fileno())

@@ -8,6 +8,7 @@ from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import hetlab
+from hetlab.cli import even_if_unread
 from hetlab.errors import require
 
 if TYPE_CHECKING:
@@ -40,8 +41,6 @@ def main(arguments: Sequence[str]) -> None:
 
 def report_after_sweep(folder: Path, logger: dict[str, Any]) -> None:
     """The runs are complete before this starts, and no failure here makes them failed ones."""
-    from hetlab.cli.train import even_if_unread
-
     try:
         report = report_on(folder, None, logger)
     except Exception as error:

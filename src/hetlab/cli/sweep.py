@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING
 from rich import progress
 from rich.console import Console
 
+from hetlab.cli import even_if_unread
 from hetlab.cli.report import report_after_sweep
 from hetlab.cli.startup import import_libraries
-from hetlab.cli.train import even_if_unread
 from hetlab.errors import HetlabError
 from hetlab.studies.grid import Command
 

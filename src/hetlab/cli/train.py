@@ -7,8 +7,8 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig
 
-from hetlab.cli import discard_output
+from hetlab.cli import even_if_unread
 from hetlab.cli.startup import import_libraries
 from hetlab.config.compose import CONF, expand_depth, explaining_mistakes, resolve
 from hetlab.errors import HetlabError
@@ -82,16 +82,6 @@ def _job(config: DictConfig) -> None:
     except (HetlabError, OSError) as error:
         _remove_if_empty(path)
         sys.exit(f"Error: {error}")  # Hydra would put a line of its own before an exception.
-
-
-@contextmanager
-def even_if_unread() -> Iterator[None]:
-    """Training goes on when the reader of its output leaves, as `head` does."""
-    try:
-        yield
-        sys.stdout.flush()
-    except BrokenPipeError:
-        discard_output()
 
 
 def _train(settings: dict[str, Any], path: Path) -> None:

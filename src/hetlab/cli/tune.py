@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hetlab.cli import even_if_unread
 from hetlab.cli.startup import import_libraries
-from hetlab.cli.train import even_if_unread, with_quoted_path
+from hetlab.cli.train import with_quoted_path
 from hetlab.errors import HetlabError, require
 
 if TYPE_CHECKING:

@@ -8,10 +8,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import hydra
-from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
 from hetlab.config.checking import check_value
@@ -20,25 +16,17 @@ from hetlab.config.compose import (
     compose,
     compose_config,
     explaining_mistakes,
-    named_depths,
     spelled,
 )
 from hetlab.errors import HetlabError, NoSuchCombination, unknown
-from hetlab.settings import BESIDE_TRAINING, SHORTHANDS, Positive
+from hetlab.settings import BESIDE_TRAINING, Positive
+from hetlab.studies.choices import AXIS_OF, Choices, add_choices, grid_choices, parse, typed_choices
 from hetlab.studies.experiment import Experiment, load_experiment
 from hetlab.studies.record import Cell, Study
 
-_AXIS_OF = {
-    key: group
-    for group, (own, setting) in SHORTHANDS.items()
-    for key in (f"{group}.{own}", f"model.{setting}")
-}
 _ALWAYS_AXES = ("model", "dataset")
 OWN_IN_PLAIN_SWEEPS = ("seed", "logger")
 """There, a run's folder holds the seeds of its own job, and each has been logged as asked."""
-
-Choices = dict[str, list[tuple[Any, str]]]
-"""By axis or setting, each of its values with the override that selects it."""
 
 
 @dataclass
@@ -68,13 +56,13 @@ class Command:
         self.choices: Choices = {}
         self.for_hydra: list[str] = []
         for_study = []
-        for override in _parse(self.arguments):
+        for override in parse(self.arguments):
             if override.is_hydra_override():
                 self.for_hydra.append(str(override.input_line))
             elif override.key_or_group.startswith("study."):
                 for_study.append(str(override.input_line))
             else:
-                _add_choices(self.choices, override)
+                add_choices(self.choices, override)
         self.experiments = [str(name) for name, _ in self.choices.pop("experiment", [])]
         if any(each.startswith("hydra.run.dir=") for each in self.for_hydra):
             raise HetlabError("hydra.run.dir is for one run. A sweep takes hydra.sweep.dir.")
@@ -109,14 +97,14 @@ class Command:
 
     def as_today(self, earlier: Cell, request: Request) -> Cell:
         """Another command's cell, with the settings that this one would give it."""
-        choices = _parsed_choices(earlier.overrides)
+        choices = typed_choices(earlier.overrides)
         place = {axis: choices[axis][0] for axis in earlier.axes if axis in choices}
         return self._cell(request.experiment, place, request.fixed)
 
     def _request(self, name: str | None, experiment: Experiment) -> Request:
         if experiment.timed and self.has_launcher:
             raise HetlabError(f"{name} times one job at a time, here. Leave out hydra/launcher.")
-        grid = _choices(experiment.grid)
+        grid = grid_choices(experiment.grid)
         swept = {axis for axis, values in self.choices.items() if len(values) > 1}
         axes = {*grid, *swept, *_ALWAYS_AXES}
         grid |= {axis: values for axis, values in self.choices.items() if axis in axes}
@@ -146,7 +134,7 @@ class Command:
             texts = sorted(text for values in grid.values() for _, text in values)
             folder = Path("outputs", f"{_short_digest([*deciding, *texts])}_sweep")
         else:
-            unlike = [*deciding, *sorted(swept - {*_choices(experiment.grid), *_ALWAYS_AXES})]
+            unlike = [*deciding, *sorted(swept - {*grid_choices(experiment.grid), *_ALWAYS_AXES})]
             folder = self.root / (f"{name}_{_short_digest(unlike)}" if unlike else name)
         return Request(study, folder, self.root / "runs" if name else None, experiment, fixed)
 
@@ -154,10 +142,10 @@ class Command:
         self, experiment: Experiment, place: dict[str, tuple[Any, str]], fixed: dict[str, str]
     ) -> Cell:
         cell = Cell({axis: value for axis, (value, _) in place.items()})
-        synonyms = {key: cell.axes.get(axis) for key, axis in _AXIS_OF.items()}
+        synonyms = {key: cell.axes.get(axis) for key, axis in AXIS_OF.items()}
         cases = [case for case in experiment.cases if case.covers(cell.axes | synonyms)]
         own = experiment.settings | {k: v for case in cases for k, v in case.settings.items()}
-        texts = {key: each[0][1] for key, each in _choices({k: [own[k]] for k in own}).items()}
+        texts = {key: each[0][1] for key, each in grid_choices({k: [own[k]] for k in own}).items()}
         texts |= {axis: text for axis, (_, text) in place.items()} | fixed
         cell.overrides = list(texts.values())
         cell.reason = next((case.skip for case in cases if case.skip), None)
@@ -183,51 +171,6 @@ def _check_launcher_is_installed(for_hydra: Sequence[str]) -> None:
                 raise HetlabError(
                     f"This launcher is not installed. In hetlab's folder: pip install '.[{extra}]'"
                 ) from error
-
-
-def _parse(arguments: Sequence[str]) -> list[Override]:
-    with explaining_mistakes(arguments), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        parser = OverridesParser.create(GlobalHydra.instance().config_loader())
-        return parser.parse_overrides(list(arguments))
-
-
-def _choices(grid: dict[str, list[Any]]) -> Choices:
-    """An experiment's values, as if they had been typed."""
-    return _parsed_choices([f"{key}={','.join(map(_typed, each))}" for key, each in grid.items()])
-
-
-def _parsed_choices(typed: list[str]) -> Choices:
-    choices: Choices = {}
-    with explaining_mistakes(typed):
-        for override in OverridesParser.create().parse_overrides(typed):
-            _add_choices(choices, override)
-    return choices
-
-
-def _typed(value: Any) -> str:
-    """Hydra takes no quotes around the option of a group."""
-    return value if isinstance(value, str) and value.isidentifier() else spelled(value)
-
-
-def _add_choices(choices: Choices, override: Override) -> None:
-    key, written = override.key_or_group, override.get_key_element()
-    if override.is_sweep_override():
-        texts = [f"{written}={text}" for text in override.sweep_string_iterator()]
-    else:
-        texts = [str(override.input_line)]
-    values = []
-    for text in dict.fromkeys(texts):
-        value = OverridesParser.create().parse_override(text).value()
-        if key == "depth":
-            value = named_depths().get(str(value), value)
-            text = f"depth.layers={value}" if isinstance(value, int) else text
-        values.append((value, text))
-    axis = _AXIS_OF.get(key, key)
-    if axis in choices and axis != "experiment":
-        raise HetlabError(f"{axis} is given twice. List all of its values once, as in {key}=a,b.")
-    choices.setdefault(axis, []).extend({text: (value, text) for value, text in values}.values())
-    if not values:
-        raise HetlabError(f"{override.input_line} gives no value.")
 
 
 def _short_digest(texts: list[str]) -> str:

@@ -1,10 +1,8 @@
 """A process for each job, so that a crash or a kill for memory is that job's alone."""
 
 import multiprocessing
-import os
 import signal
 import sys
-import threading
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,6 +16,7 @@ from filelock import Timeout
 from hetlab.errors import HetlabError, NoSuchCombination
 from hetlab.studies.job import Job, OverTheLimit
 from hetlab.studies.record import Status
+from hetlab.training.workers import leave_with_parent
 
 # A fork has torch imported already. It is safe since this process computes nothing itself.
 _CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
@@ -102,7 +101,7 @@ def _is_free(job: Job) -> bool:
 
 
 def _serve(work: Callable[[], Any], sender: Connection) -> None:
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    leave_with_parent()
     with suppress(OSError):
         # Short of memory, Linux then kills a job, and not the sweep or another program.
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -114,12 +113,6 @@ def _serve(work: Callable[[], Any], sender: Connection) -> None:
         if not isinstance(error, HetlabError | OSError):
             traceback.print_exc()
         sender.send(Outcome.of(error))
-
-
-def _leave_with_parent() -> None:
-    parent: Any = multiprocessing.parent_process()
-    parent.join()
-    os._exit(1)
 
 
 def _cause_of_death(exit_code: int) -> str:

@@ -63,7 +63,7 @@ class Table:
     columns: list[str] = field(default_factory=list)
     """Axes. Any other axis that varies belongs with the rows."""
     measures: list[str] = field(default_factory=list)
-    """Empty: the score that chose the epoch, which is the first in result.json."""
+    """Empty: the score that chose the epoch."""
     part: Literal["val", "test"] = "test"
     trimmed: bool = False
     """Whether the top and bottom 10% of seeds are left out."""

@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import signal
 import socket
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -20,6 +19,7 @@ import torch.distributed as dist
 from pytorch_lightning.plugins.environments import SLURMEnvironment
 
 from hetlab.errors import HetlabError, require
+from hetlab.training.workers import leave_with_parent
 
 _TO_MEET = timedelta(minutes=10)
 _TO_ANSWER = timedelta(hours=1)
@@ -224,11 +224,5 @@ def _start_others(place: Place, work: Callable[[Place], None], stack: ExitStack)
 
 def _serve(work: Callable[[Place], None], place: Place) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    leave_with_parent()
     work(place)
-
-
-def _leave_with_parent() -> None:
-    parent: Any = multiprocessing.parent_process()
-    parent.join()
-    os._exit(1)

@@ -1,7 +1,9 @@
 """Training seeds side by side, each on one core. Small graphs gain little from more threads."""
 
 import multiprocessing
+import os
 import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
@@ -57,3 +59,14 @@ def _train(seed: int) -> Any:
     worker = _Worker.current
     worker.check()
     return worker.train(seed, worker)
+
+
+def leave_with_parent() -> None:
+    """End this process as soon as the one that started it has ended, even by a kill."""
+
+    def watch() -> None:
+        parent: Any = multiprocessing.parent_process()
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
