@@ -13,5 +13,6 @@ figures:
   - {kind: coefficients, measure: accuracy}
 published:
   source: Section 4.3 of Wang et al., "Ensemble Multi-Relational Graph Neural Networks" (2022)
+  axes: [model, dataset]
   values:
-    pearson_r: 0.7918
+    pearson_r: {emrgnn: {hgb_acm: 0.7918}}

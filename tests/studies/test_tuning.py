@@ -58,6 +58,15 @@ def test_the_printed_command_gives_the_winners_score(hetlab_command, tmp_path):
     assert (model["layers"], model["hidden"], model["aggregator"]) == (2, 16, "mean")
 
 
+def test_the_command_line_beats_the_winners_loader(hetlab_command, tmp_path):
+    printed = hetlab_command("tune", *MLP, "trials=1", "loader=sampled")
+    _, *command = shlex.split(printed.splitlines()[-1])
+    for given, loader in [([], "sampled"), (["loader=full"], "full")]:
+        hetlab_command(*command, *given, f"hydra.run.dir={loader}", "report=false")
+        config = yaml.safe_load((tmp_path / loader / "config.yaml").read_text())
+        assert config["loader"]["name"] == loader
+
+
 def test_a_regression_on_tables_seeks_the_lowest_error(hetlab_command, tmp_path):
     rows = tables.items(60, x=lambda i: i % 7, label=lambda i: 3 * (i % 7) + 100)
     spec = tables.item_spec("numeric: [x]", "task: regression")

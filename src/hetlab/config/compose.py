@@ -89,7 +89,8 @@ def explaining_mistakes(overrides: Sequence[str]) -> Iterator[None]:
         if found := re.match(r"Could not override '(.+?)'", str(error)):
             raise _unknown_key(found[1], overrides) from error
         if found := re.match(r"Ambiguous value for argument '(.+?)'", str(error)):
-            raise HetlabError(f"{found[1]} lists several values. Add -m to run each.") from error
+            message = f"{found[1]} lists several values. `hetlab train -m` runs each."
+            raise HetlabError(message) from error
         raise HetlabError(str(error).strip()) from error
 
 

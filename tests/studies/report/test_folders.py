@@ -6,6 +6,7 @@ from dataclasses import replace
 from statistics import fmean
 
 import pytest
+import yaml
 from sklearn.metrics import silhouette_score
 
 import hetlab
@@ -68,6 +69,33 @@ def test_other_data_and_repeated_seeds_are_not_pooled(hetlab_command, runs):
     found = macro_f1(runs / "report" / "runs_scores.csv")
     assert [each["run"] for each in found] == ["0_mlp", "2_gcn", "3_gcn", "1_mlp"]
     assert found[-1]["dataset.checksum"] == "changed"
+
+
+def test_a_resumed_run_counts_the_seeds_of_each_command(hetlab_command, runs):
+    run = runs / "0_mlp"
+    again = ["model=mlp", "seed=5", "resume=true", "report=false", f"hydra.run.dir={run}"]
+    hetlab_command("train", *SMALL, *again)
+    hetlab_command("report", run)
+    (found,) = macro_f1(run / "report" / "0_mlp_scores.csv")
+    assert found["seeds"] == "3"
+    assert float(found["mean"]) == pytest.approx(fmean(scores(run)))
+
+
+def test_settings_that_an_earlier_release_lacked_make_no_axis(hetlab_command, runs):
+    path = runs / "1_mlp" / "config.yaml"
+    config = yaml.safe_load(path.read_text()) | {"loader": "full"}
+    del config["dataset"]["label_fraction"], config["dataset"]["relations"]
+    path.write_text(yaml.safe_dump(config))
+    hetlab_command("report", runs)
+    assert [each["seeds"] for each in macro_f1(runs / "report" / "runs_scores.csv")] == [*"311"]
+
+
+def test_a_score_that_no_run_has_is_named(hetlab_command, tmp_path):
+    cells = [reports.cell(tmp_path, {"model": "mlp", "dataset": "demo"}, [0.5])]
+    reports.study(tmp_path, cells, Table("scores", measures=["macro_f1", "macrof1"]))
+    printed = hetlab_command("report", tmp_path)
+    assert printed.count("No run has") == 1
+    assert "No run has the score macrof1. Theirs are macro_f1." in printed
 
 
 def test_a_single_run_into_another_folder(hetlab_command, runs, tmp_path):

@@ -143,7 +143,8 @@ def test_each_relation_alone_against_its_coefficient(hetlab_command, tmp_path):
         cell(tmp_path, at("emrgnn") | {"dataset.relations": name}, [score], weights=weights)
         for name, (score, weights) in runs.items()
     ]
-    paper = [Published({}, "pearson_r", 0.79)]
+    paper = [Published({"dataset": "other"}, "pearson_r", 0.11)]
+    paper += [Published(at("emrgnn"), "pearson_r", 0.79)]
     printed = hetlab_command(
         "report", study(tmp_path, cells, Table("correlation"), published=paper)
     )

@@ -120,5 +120,6 @@ def _finding(results: Results, correlation: Correlation, measure: str) -> str:
     else:
         r, p = pearson
         text = f"{subject} is {r:.2f} over {len(correlation.pairs)} relations ({format_p(p)})."
-    published = results.published(correlation.place, "pearson_r")
+    shared = results.entries[0].axes | correlation.place
+    published = results.published(shared, "pearson_r")
     return text + (f" Published: {published.value}." if published else "")

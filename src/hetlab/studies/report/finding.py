@@ -10,17 +10,15 @@ from typing import Any
 import yaml
 
 from hetlab.errors import HetlabError
-from hetlab.settings import flattened, training_settings
+from hetlab.settings import SHORTHANDS, flattened, training_settings
 from hetlab.studies.record import FILE_NAME, Cell, Study
+from hetlab.studies.report.names import LABEL_FRACTION
 from hetlab.studies.report.results import Results, is_about_data, read_result
 from hetlab.training.folder import RunFolder
 
-_SHORT = {
-    "model.name": "model",
-    "dataset.name": "dataset",
-    "model.layers": "depth",
-    "model.aggregator": "aggregator",
-}
+_SHORT = {f"{group}.name": group for group in ("model", "dataset", "loader")}
+_SHORT |= {f"model.{setting}": group for group, (_, setting) in SHORTHANDS.items()}
+_UNLESS_RECORDED = {LABEL_FRACTION: 1}
 
 
 def find_studies(folder: Path) -> list[Results]:
@@ -70,7 +68,7 @@ class _Run:
         file, result = RunFolder(path).config, read_result(path) or {"runs": []}
         try:
             config = yaml.safe_load(file.read_text("utf-8"))
-            seeds = list(range(config["seed"], config["seed"] + config["runs"]))
+            asked = {*range(config["seed"], config["seed"] + config["runs"])}
             named = flattened(training_settings(config))
             settings = {_SHORT.get(k, k): v for k, v in named if not k.endswith("._target_")}
             settings["model"], settings["dataset"]
@@ -78,7 +76,9 @@ class _Run:
             raise HetlabError(f"{file} is damaged, or was not written by hetlab.") from error
         if checksum := result.get("data_checksum"):
             settings["dataset.checksum"] = checksum[:8]
-        return cls(path, settings, seeds, {run["seed"] for run in result["runs"]} >= {*seeds})
+        # A resumed run also holds the seeds that earlier commands asked for.
+        finished = {run["seed"] for run in result["runs"]}
+        return cls(path, _UNLESS_RECORDED | settings, sorted(asked | finished), finished >= asked)
 
 
 def _study_of(runs: list[_Run], folder: Path) -> Study:

@@ -36,6 +36,7 @@ def file_names() -> Namer:
 def section_of(results: Results, namer: Namer, open_run: RunOpener) -> Section:
     study = results.study
     section = Section(namer(study.name), study.title, _notes(results), remarks=_remarks(results))
+    section.remarks += _unmeasured(results)
     if not results.entries:
         return section
     tables, figures = study.tables, study.figures
@@ -125,3 +126,17 @@ def _remarks(results: Results) -> list[str]:
         heading = "Note" if status == "done" else names.capitalised(status.replace("_", " "))
         remarks.append(f"{heading}: {listed}. {reason}".strip())
     return remarks
+
+
+def _unmeasured(results: Results) -> list[str]:
+    """As with a mistyped score, or accuracy in a regression."""
+    study, runs = results.study, (run for entry in results.entries for run in entry.runs)
+    scores = dict.fromkeys(name for run in runs for name in run["val"])
+    named = [x for table in study.tables for x in table.measures]
+    named += filter(None, (figure.measure for figure in study.figures))
+    known = [*scores, *names.COSTS, "silhouette"]
+    return [
+        f"No run has the score {name}. Theirs are {', '.join(scores)}."
+        for name in dict.fromkeys(named)
+        if scores and name not in known
+    ]

@@ -12,16 +12,18 @@ from hetlab.config.checking import check_arguments
 from hetlab.config.compose import compose
 from hetlab.errors import HetlabError, require
 from hetlab.files import atomic_path
+from hetlab.settings import SHORTHANDS
 from hetlab.studies.identity import content_checksum, run_key
 from hetlab.studies.tuning.search import Search
 from hetlab.studies.tuning.space import Space, parse_space
 
-_SHORTHANDS = {
-    "aggregator": "model.aggregator",
-    "aggregator.name": "model.aggregator",
-    "depth": "model.layers",
-    "depth.layers": "model.layers",
+_SETTING_OF = {
+    key: f"model.{setting}"
+    for group, (own, setting) in SHORTHANDS.items()
+    for key in (group, f"{group}.{own}")
 }
+_GROUPS = ("model", "dataset", "loader", "trainer", "logger")
+"""The winner selects their options by name, so that its command line can select others."""
 
 
 class Tuning:
@@ -35,11 +37,11 @@ class Tuning:
         shared = [each for each in overrides if each not in own]
         settings = self._compose(shared)
         require(settings["workers"] == 1, "workers", "1 in a search", settings["workers"])
-        given = {_SHORTHANDS.get(key, key) for key in map(_key, shared)}
+        given = {_SETTING_OF.get(key, key) for key in map(_key, shared)}
         self.fixed = sorted(key.removeprefix("model.") for key in given if key.startswith("model."))
         self._names = {section: settings[section]["name"] for section in ("model", "dataset")}
         self._groups = self._names | dict(
-            each.split("=", 1) for each in shared if _key(each) in self._names
+            each.split("=", 1) for each in shared if _key(each) in _GROUPS
         )
         space = self._space(settings["model"], own)
         run = build_run(settings)
