@@ -1,6 +1,5 @@
 # @package _global_
 # After the authors' settings for HGB, with fewer hidden units than their 512.
-patience: 30
 trainer:
   max_epochs: 300
 model:
