@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import socket
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -133,8 +134,12 @@ def together(place: Place, gpu: int | None, work: Callable[[Place], None]) -> It
         except RuntimeError as error:
             if not (isinstance(error, dist.DistError) or "gloo" in str(error)):
                 raise
+            traceback.clear_frames(error.__traceback__)  # They would keep the group alive.
             raise LostProcess("Another process of this run has stopped, or is cut off.") from error
-        dist.destroy_process_group()
+        finally:
+            # A thread of gloo's that is still at work when Python ends aborts the process.
+            if dist.is_initialized():
+                dist.destroy_process_group()
         for process in others:
             process.join()
 
