@@ -40,8 +40,3 @@ def entry_scores(
 def at_entries(table: Tensor, index: Tensor) -> Tensor:
     """table[:, index]. `gather` does it several times faster than indexing, both ways."""
     return table.gather(1, index.expand(len(table), -1))
-
-
-def counted(scores: Tensor, weights: Tensor | None) -> Tensor:
-    """Scores under which a softmax counts each entry of a sample for all that it stands for."""
-    return scores if weights is None else scores + weights.log()

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from hetlab.graph import Graph, Schema
 from hetlab.graph.flat import Types, layer_types
-from hetlab.layers.attention import counted, head_width
+from hetlab.layers.attention import head_width
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.projection import Projection
 from hetlab.models.base import NodeModel
-from hetlab.ops import SparsePattern, edge_attention, edge_dot, linear
+from hetlab.ops import SparsePattern, counted, edge_attention, edge_dot, linear
 from hetlab.settings import Count, Rate
 
 

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from hetlab.graph import Graph, Schema
 from hetlab.graph.flat import FlatEdges, Types, flat_hops, flattened, in_degrees, layer_types
-from hetlab.layers.attention import HeadScores, counted, entry_scores, head_width
+from hetlab.layers.attention import HeadScores, entry_scores, head_width
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.projection import Projection
 from hetlab.models.base import NodeModel
-from hetlab.ops import SparseMatrix, edge_attention
+from hetlab.ops import SparseMatrix, counted, edge_attention
 from hetlab.settings import Count, Rate
 
 

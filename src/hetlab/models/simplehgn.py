@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from hetlab.graph import Graph, Schema
 from hetlab.graph.flat import FlatEdges, flat_hops, flattened, layer_types
-from hetlab.layers.attention import HeadScores, at_entries, counted, entry_scores, head_width
+from hetlab.layers.attention import HeadScores, at_entries, entry_scores, head_width
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.inputs import FeatureChoice, LinearInputs, glorot
 from hetlab.models.base import NodeModel
-from hetlab.ops import SparseMatrix, row_softmax
+from hetlab.ops import SparseMatrix, counted, row_softmax
 from hetlab.settings import Count, NonNegative, Rate
 
 

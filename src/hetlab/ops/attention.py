@@ -49,6 +49,11 @@ def additive_attention(
     return _AdditiveAttention.apply(pattern, values, vectors, positions, counts)
 
 
+def counted(scores: Tensor, weights: Tensor | None) -> Tensor:
+    """Scores under which a softmax counts each entry of a sample for all that it stands for."""
+    return scores if weights is None else scores + weights.log()
+
+
 def row_softmax(pattern: SparsePattern, scores: Tensor) -> Tensor:
     """The softmax of the scores within each row, for each head. Scores of any size are safe."""
     return _RowSoftmax.apply(pattern, scores)
@@ -128,7 +133,7 @@ class _AdditiveAttention(torch.autograd.Function):
         terms = matmul(values, vectors.T).flatten()
         first, second = (terms.index_select(0, each) for each in positions)
         scores = F.leaky_relu_(first.add_(second), _SLOPE)
-        weights = _softmax(pattern, scores if counts is None else scores + counts.log())
+        weights = _softmax(pattern, counted(scores, counts))
         ctx.pattern, ctx.positions = pattern, positions
         ctx.save_for_backward(values, vectors, scores, weights)
         return SparseMatrix(pattern, weights) @ values
