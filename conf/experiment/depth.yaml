@@ -5,6 +5,10 @@ grid:
   depth: [2, 5, 10, 20]
 settings:
   runs: 30
+cases:
+  # As in the notebooks behind the figure.
+  - where: {model: [simplehgn], depth: [5, 10, 20]}
+    settings: {model.heads: 1}
 tables:
   - {kind: scores, rows: [dataset, model], columns: [depth], measures: [macro_f1], trimmed: true}
 figures:

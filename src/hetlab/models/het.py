@@ -13,6 +13,7 @@ from hetlab.graph import Graph, Schema
 from hetlab.layers.aggregators import AggregatorName
 from hetlab.layers.attention import head_width
 from hetlab.layers.basic import Dropout, Linear
+from hetlab.layers.inputs import glorot
 from hetlab.layers.passes import updated
 from hetlab.layers.projection import Projection
 from hetlab.layers.relational import TypeUpdate
@@ -81,6 +82,7 @@ class HetNetwork(NodeModel):
         self.transforms = nn.ModuleList(
             [] if self.tree else [Linear(hidden, hidden, bias=False) for _ in range(layers)]
         )
+        glorot(self.transforms)  # At torch's usual scale, no signal is left after ten layers.
         self.drop = Dropout(dropout)
         self.same_in_training = not (feature_dropout or projection_dropout or dropout)
 

@@ -44,7 +44,9 @@ class SimpleHGNLayer(nn.Module):
         self.transform = Linear(inputs, outputs, bias=False)
         self.residual = Linear(inputs, outputs, bias=False) if residual else None
         self.edge_transform = Linear(edge_hidden, edge_hidden * heads, bias=False)
-        glorot(self)
+        # With a ReLU's gain on both paths, the states double in each layer and deep models fail.
+        glorot(self.transform, gain=1)
+        glorot(self.edge_transform)
         self.edge_embeddings = nn.Parameter(torch.randn(edge_types, edge_hidden))
         width = head_width(outputs, heads)
         self.receiver, self.sender = HeadScores(heads, width), HeadScores(heads, width)
