@@ -1,7 +1,7 @@
 # For your own data: -m experiment=compare dataset=tables dataset.path=graph.yaml
 title: Which model suits these data
 grid:
-  model: [mlp, gcn, rgcn, hetgtcn, hetgtan, sehgnn, emrgnn]
+  model: [mlp, gcn, rgcn, hetgtcn, hetgtan, sehgnn, emrgnn, best]
   dataset: [demo]
 settings:
   runs: 5

@@ -80,14 +80,15 @@ def find_node(graph: Graph, wanted: Sequence[str]) -> int:
 def explain_node(
     predictor: Predictor, node: int, class_name: str | None = None, top: int = 10
 ) -> Explanation:
-    """Explain the probability of `class_name`; by default, of the likeliest class."""
+    """Explain the probability of `class_name`; by default, of the predicted or likeliest one."""
     schema = predictor.graph.schema
     if class_name is not None and schema.task == "regression":
         raise HetlabError(f"A regression has no class {class_name!r} to explain.")
     if class_name is not None and class_name not in schema.classes:
         raise unknown("class", class_name, schema.classes)
     if class_name is None and schema.classes:
-        class_name = schema.classes[int(_estimates(predictor, node).argmax())]
+        favour = predictor.task.favour if schema.task == "multiclass" else 1
+        class_name = schema.classes[int((_estimates(predictor, node) * favour).argmax())]
     trials = _Trials(predictor, node, schema.classes.index(class_name) if class_name else 0)
 
     links, columns = trials.links(), trials.columns()

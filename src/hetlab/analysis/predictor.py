@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from hetlab.analysis.saved import SavedSeed
 from hetlab.data.loaders import in_chunks
 from hetlab.errors import HetlabError
 from hetlab.graph import Graph, Schema
-from hetlab.models.tasks import Task
+from hetlab.models.tasks import Task, joint_task
 from hetlab.ops.dense import changing_shapes
 from hetlab.training.predictions import (
     Columns,
@@ -80,9 +80,10 @@ class Predictor:
             visible.append(visible[0] if same else seed.roster.visible(graph))
         return cls(seeds, graph, visible)
 
-    @property
+    @cached_property
     def task(self) -> Task:
-        return self.seeds[0].model.task
+        """For the mean over the seeds. One seed's estimates go with its own model's."""
+        return joint_task([seed.model.task for seed in self.seeds])
 
     def edited(self, edit: Callable[[Graph], Graph]) -> Predictor:
         """The same models on a changed graph, which is only good for `outputs` and `estimates`."""
@@ -118,7 +119,8 @@ class Predictor:
             if count := int(nodes.sum()):
                 found = self.task.scores(estimates[nodes], self.graph.labels[nodes])
                 scores[part] = {"nodes": count, **found}
-        return Predictions(prediction_columns(self.graph, estimates, splits), estimates, scores)
+        columns = prediction_columns(self.graph, estimates, splits, self.task)
+        return Predictions(columns, estimates, scores)
 
     def _mean_estimates(self) -> Tensor:
         """A seed at a time, since the outputs of one can take gigabytes."""

@@ -45,8 +45,9 @@ def relation_importance(predictor: Predictor, seconds: float = math.inf) -> Rela
     nodes = [predictor.labelled_nodes(k, Split.VAL) for k in range(len(predictor.seeds))]
 
     def score(variant: Predictor) -> float:
-        pairs = zip(variant.estimates(nodes), nodes, strict=True)
-        return fmean(task.scores(x, graph.labels[own])[task.monitor] for x, own in pairs)
+        by_seed = zip(predictor.seeds, variant.estimates(nodes), nodes, strict=True)
+        scores = (seed.model.task.scores(x, graph.labels[own]) for seed, x, own in by_seed)
+        return fmean(each[task.monitor] for each in scores)
 
     def priority(pair: tuple[int, ...]) -> tuple[bool, int]:
         receivers = {schema.relations[k].receiver for k in pair}

@@ -14,9 +14,11 @@ from hetlab.analysis.relations import relation_importance
 from hetlab.analysis.saved import SavedRun
 from hetlab.analysis.scores import class_scores, confusion, majority_estimates
 from hetlab.analysis.style import write_page
-from hetlab.graph import Graph, Split
+from hetlab.graph import Graph, Schema, Split
+from hetlab.models.tasks import Task
 from hetlab.settings import ReportSetting
 from hetlab.training.folder import RunFolder
+from hetlab.training.result import common_scores
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +63,7 @@ def write_report(saved: SavedRun, predictor: Predictor, path: Path, quick: bool 
         "unlabelled": int((~graph.labelled()).sum()) - graph.context,
         "part": "test" if part == Split.TEST else "validation",
         "monitor": predictor.task.monitor,
+        "chosen_by_loss": predictor.seeds[0].model.chosen_by_loss,
         "validation": saved.mean_scores("val"),
         "curves": figures.curves(saved, predictor.task.monitor),
         "importance": relation_importance(
@@ -69,34 +72,35 @@ def write_report(saved: SavedRun, predictor: Predictor, path: Path, quick: bool 
         "rows": _TABLE_ROWS,
     }
     if all(map(len, nodes)):
-        page["scores"] = _mean_scores(predictor, estimates, labels)
-        page["baseline"] = _mean_scores(predictor, baseline, labels)
-        page |= _errors(predictor, *map(torch.cat, (estimates, baseline, labels)))
+        tasks = [seed.model.task for seed in predictor.seeds]
+        plain = [predictor.task.favouring(torch.ones(1))] * len(tasks)
+        page["scores"] = _mean_scores(tasks, estimates, labels)
+        page["baseline"] = _mean_scores(plain, baseline, labels)
+        decided = _decided(tasks, estimates), _decided(plain, baseline)
+        page |= _errors(graph.schema, *decided, torch.cat(labels))
     if not quick:
         page["map"] = figures.embedding_map(predictor, nodes[0], _MAP_POINTS)
     write_page("analysis/report.html", page, path)
 
 
 def _mean_scores(
-    predictor: Predictor, estimates: list[Tensor], labels: list[Tensor]
+    tasks: list[Task], estimates: list[Tensor], labels: list[Tensor]
 ) -> dict[str, tuple[float, float]]:
     """The mean and deviation over the seeds."""
-    by_seed = list(map(predictor.task.scores, estimates, labels))
-    values = {name: [each[name] for each in by_seed] for name in by_seed[0]}
-    return {name: (fmean(each), pstdev(each)) for name, each in values.items()}
+    by_seed = [task.scores(x, y) for task, x, y in zip(tasks, estimates, labels, strict=True)]
+    return {name: (fmean(each), pstdev(each)) for name, each in common_scores(by_seed).items()}
 
 
-def _errors(
-    predictor: Predictor, estimates: Tensor, baseline: Tensor, labels: Tensor
-) -> dict[str, Any]:
+def _decided(tasks: list[Task], estimates: list[Tensor]) -> Tensor:
+    return torch.cat([task.decide(x) for task, x in zip(tasks, estimates, strict=True)])
+
+
+def _errors(schema: Schema, decided: Tensor, baseline: Tensor, labels: Tensor) -> dict[str, Any]:
     from hetlab.analysis import figures
 
-    schema, decide = predictor.graph.schema, predictor.task.decide
     if schema.task == "regression":
-        return {"scatter": figures.estimates_against_labels(estimates, labels)}
-    found: dict[str, Any] = {
-        "classes": class_scores(schema, decide(estimates), decide(baseline), labels)
-    }
+        return {"scatter": figures.estimates_against_labels(decided, labels)}
+    found: dict[str, Any] = {"classes": class_scores(schema, decided, baseline, labels)}
     if schema.task == "multiclass":
-        found["confusion"] = confusion(schema, decide(estimates), labels, _MATRIX_CLASSES)
+        found["confusion"] = confusion(schema, decided, labels, _MATRIX_CLASSES)
     return found

@@ -16,6 +16,7 @@ from hetlab.models.base import NodeModel
 from hetlab.settings import flattened
 from hetlab.training.checkpoint import Checkpoint
 from hetlab.training.folder import RunFolder
+from hetlab.training.result import common_scores
 from hetlab.training.roster import Roster
 
 
@@ -64,7 +65,7 @@ class SavedRun:
         """On "val" or "test", over the seeds. Empty if none finished."""
         runs = self.result["runs"] if self.result else []
         scores = [run[part] for run in runs if run["seed"] in self.seed_numbers]
-        return {name: fmean(each[name] for each in scores) for name in next(iter(scores), ())}
+        return {name: fmean(values) for name, values in common_scores(scores).items()}
 
     @property
     def schema(self) -> Schema:

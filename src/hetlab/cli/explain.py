@@ -22,7 +22,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument(
         "--node", nargs="+", metavar="ID", help="a target node; a composite id as A,B or A B"
     )
-    parser.add_argument("--class", dest="class_name", help="default: the node's likeliest class")
+    parser.add_argument("--class", dest="class_name", help="default: the predicted class")
     parser.add_argument("--top", type=int, default=10, help="how many causes to list (10)")
     parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
     parser.add_argument("--report", action="store_true", help="also write the run's report.html")
@@ -66,7 +66,7 @@ def _show_relations(importance: RelationImportance) -> None:
     ]
     show_table(("relation", "edges", "weight", "reverse\nweight", "fall\nwithout"), rows)
     paths = [(path, f"{weight:.3f}") for path, weight in importance.path_weights.items()]
-    show_table(("path", "weight"), paths)
+    show_table(("part of the model", "weight"), paths)
 
 
 def _show_node(node: Explanation) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from hetlab.graph.graph import Graph
@@ -56,3 +57,12 @@ def ranges(starts: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
     which = torch.repeat_interleave(sizes)
     shifts = (starts + sizes - sizes.cumsum(0)).index_select(0, which)
     return which, shifts.add_(torch.arange(len(which), device=which.device))
+
+
+def levelled_rows(x: Features, length: float) -> Features:
+    """Each row at one length, after outliers have been drawn in so that none takes all of it."""
+    if isinstance(x, Tensor):
+        return length * F.normalize(x.tanh())
+    values = x.values.tanh()
+    lengths = x.pattern.row_sum(values.square()).sqrt().clamp(min=1e-12)
+    return SparseMatrix(x.pattern, length * values / lengths[x.pattern.rows])

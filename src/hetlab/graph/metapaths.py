@@ -74,6 +74,12 @@ def derive_metapaths(schema: Schema, hops: int, most: int) -> list[MetaPath]:
     return list(islice(_paths(schema, hops, together=True), max(most, direct)))
 
 
+def graded_metapaths(schema: Schema, hops: int, most: int) -> list[MetaPath]:
+    """Derived paths, of which short ones keep their relations apart even if long ones cannot."""
+    by_length = (derive_metapaths(schema, length, most) for length in range(1, hops + 1))
+    return list(dict.fromkeys(path for paths in by_length for path in paths))
+
+
 def _paths(schema: Schema, hops: int, together: bool) -> Iterator[MetaPath]:
     found = [MetaPath((schema.target,))]
     for path in found:  # grows as it is read

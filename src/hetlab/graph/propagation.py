@@ -1,8 +1,9 @@
 """Averages along meta-paths: of any values, and of the training labels."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
-from operator import matmul
+from operator import add, matmul
 from typing import Any
 
 import scipy.sparse as sp
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from hetlab.graph.features import is_sparse
 from hetlab.graph.graph import Graph, Split
-from hetlab.graph.metapaths import MetaPath
+from hetlab.graph.metapaths import MetaPath, Step
 from hetlab.graph.walks import as_scipy, check_size, pair_estimate, step_mean
 from hetlab.ops import Features, SparseMatrix, SparsePattern
 
@@ -23,6 +24,36 @@ def path_mean(graph: Graph, path: MetaPath, values: Tensor) -> Tensor:
     for step in reversed(path.steps):
         values = graph.derived(step_mean, step, values.dtype) @ values
     return values
+
+
+def path_means(graph: Graph, paths: Iterable[MetaPath], values: Tensor) -> Iterator[Tensor]:
+    """`path_mean` along each of several paths to one node type, whose common ends are shared."""
+    found: dict[tuple[Step, ...], Tensor] = {(): values}
+    for path in paths:
+        for start in reversed(range(len(path.steps))):
+            if (steps := path.steps[start:]) not in found:
+                found[steps] = graph.derived(step_mean, steps[0], values.dtype) @ found[steps[1:]]
+        yield found[path.steps]
+
+
+def summed_path_means(graph: Graph, terms: Iterable[tuple[MetaPath, Tensor]]) -> Tensor:
+    """The sum of `path_mean` over paths and their values, by Horner's rule."""
+    pending: dict[tuple[Step, ...], list[Tensor]] = defaultdict(list)
+    for path, values in terms:
+        pending[path.steps].append(values)
+    while steps := max(pending, key=len):
+        values = reduce(add, pending.pop(steps))
+        pending[steps[:-1]].append(graph.derived(step_mean, steps[-1], values.dtype) @ values)
+    return reduce(add, pending[()])
+
+
+def walk_ends(graph: Graph, path: MetaPath) -> Tensor:
+    """The mean row of Â: how likely a walk from a random node is to end at each node."""
+    starts = graph.count(path.types[0])
+    chances = torch.full((starts,), 1 / starts, dtype=graph.dtype, device=graph.device)
+    for step in path.steps:
+        chances = graph.derived(step_mean, step, graph.dtype).T @ chances
+    return chances
 
 
 def coverage(graph: Graph, path: MetaPath) -> Tensor:
@@ -66,13 +97,8 @@ def _divisors(graph: Graph, path: MetaPath) -> Tensor:
 
 
 def propagated_labels(graph: Graph, path: MetaPath) -> Tensor:
-    """(Â − diag Â) Y in float64, for a closed path: no node's own label comes back to it.
-
-    Y has a row for each training node: its classes as 0 or 1 or, in regression, its value and a 1.
-    """
-    nodes = graph.nodes(Split.TRAIN)
-    nodes = nodes[graph.labelled()[nodes]]
-    known = _label_rows(graph, graph.labels[nodes])
+    """(Â − diag Â) Y in float64, for a closed path: no node's own label comes back to it."""
+    nodes, known = training_labels(graph)
     y = known.new_zeros(len(graph.labels), known.shape[1]).index_copy_(0, nodes, known)
     out = path_mean(graph, path, y)
     out[nodes] -= _return_chances(graph, path, nodes)[:, None] * known
@@ -80,13 +106,16 @@ def propagated_labels(graph: Graph, path: MetaPath) -> Tensor:
     return (out * _ROUNDING).round() / _ROUNDING
 
 
-def _label_rows(graph: Graph, labels: Tensor) -> Tensor:
+def training_labels(graph: Graph) -> tuple[Tensor, Tensor]:
+    """The training nodes, and Y in float64: classes as 0 or 1 or, in regression, a value and 1."""
+    nodes = graph.nodes(Split.TRAIN)
+    nodes = nodes[graph.labelled()[nodes]]
+    labels = graph.labels[nodes]
     if graph.schema.task == "regression":
-        return torch.stack([labels, torch.ones_like(labels)], dim=1).double()
-    if graph.schema.task == "multilabel":
-        return labels.double()
-    classes = torch.arange(len(graph.schema.classes), device=labels.device)
-    return (labels[:, None] == classes).double()
+        labels = torch.stack([labels, torch.ones_like(labels)], dim=1)
+    elif graph.schema.task == "multiclass":
+        labels = labels[:, None] == torch.arange(len(graph.schema.classes), device=labels.device)
+    return nodes, labels.double()
 
 
 def _return_chances(graph: Graph, path: MetaPath, nodes: Tensor) -> Tensor:

@@ -25,6 +25,8 @@ class NodeModel(LightningModule):
     """Whether training and evaluation passes are equal, as they are without dropout."""
     needs_whole_graph: str | None = _NOT_LAYERWISE
     """Why it can be given neither samples nor chunks; None if it can."""
+    chosen_by_loss = False
+    """Whether the epoch that is kept has the lowest validation loss, and not the best score."""
     hops = 0
     """How many hops of neighbours a sample must have."""
 

@@ -112,7 +112,10 @@ class HetGTCN(HetNetwork):
     needs_whole_graph = None
 
     def embed(self, graph: Graph) -> Tensor:
-        z = h = self.project(graph)
+        return self.propagate(graph, self.project(graph))
+
+    def propagate(self, graph: Graph, z: dict[int, Tensor]) -> Tensor:
+        h = z
         for layer, hop in zip(self.layers, graph.hops(self.hops), strict=True):
             h = {
                 each.node_type: self.drop(updated(each, hop, h, z[each.node_type]))

@@ -1,5 +1,9 @@
 """What a model's outputs mean: the loss, predictions and scores of each kind of target."""
 
+import copy
+from collections.abc import Sequence
+from typing import Self
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -14,11 +18,23 @@ class Task(nn.Module):
     monitor = "macro_f1"
     """The validation score on which an epoch is chosen."""
     higher_is_better = True
+    favour: Tensor
+    """For each class, the factor on its odds when a prediction is decided."""
 
     def __init__(self, schema: Schema, class_balance: float = 0) -> None:
         super().__init__()
         self.outputs = len(schema.classes) or 1
         self.class_balance = class_balance
+        self.register_buffer("favour", torch.ones(self.outputs), persistent=False)
+
+    def store_favour(self) -> None:
+        """Make `favour` a part of the checkpoint, for a model that changes it."""
+        self.register_buffer("favour", self.favour)
+
+    def favouring(self, favour: Tensor) -> Self:
+        changed = copy.deepcopy(self)
+        changed.favour.copy_(favour)
+        return changed
 
     def adapt(self, labels: Tensor) -> None:
         """Take what the loss needs from the training labels."""
@@ -61,7 +77,7 @@ class Multiclass(Task):
         return outputs.softmax(1)
 
     def decide(self, estimates: Tensor) -> Tensor:
-        return estimates.argmax(1)
+        return (estimates * self.favour).argmax(1)
 
     def monitored_score(self, estimates: Tensor, labels: Tensor) -> Tensor:
         return classification.multiclass_f1_score(
@@ -69,12 +85,16 @@ class Multiclass(Task):
         )
 
     def scores(self, estimates: Tensor, labels: Tensor) -> dict[str, float]:
-        compared = self.decide(estimates), labels, max(self.outputs, int(labels.max()) + 1)
+        decided = self.decide(estimates)
+        compared = decided, labels, max(self.outputs, int(labels.max()) + 1)
         return {
             "macro_f1": classification.multiclass_f1_score(*compared).item(),
             "micro_f1": classification.multiclass_f1_score(*compared, "micro").item(),
             "accuracy": classification.multiclass_accuracy(*compared, "micro").item(),
             "macro_recall": classification.multiclass_recall(*compared).item(),
+            "calibration_error": _calibration_error(
+                estimates.gather(1, decided[:, None]).squeeze(1), decided == labels
+            ),
         }
 
 
@@ -98,7 +118,7 @@ class Multilabel(Task):
         return outputs.sigmoid()
 
     def decide(self, estimates: Tensor) -> Tensor:
-        return (estimates > 0.5).long()
+        return (estimates > 1 / (1 + self.favour)).long()
 
     def monitored_score(self, estimates: Tensor, labels: Tensor) -> Tensor:
         return classification.multilabel_f1_score(
@@ -112,6 +132,7 @@ class Multilabel(Task):
             "micro_f1": classification.multilabel_f1_score(*compared, average="micro").item(),
             "accuracy": classification.multilabel_exact_match(*compared).item(),
             "macro_recall": classification.multilabel_recall(*compared).item(),
+            "calibration_error": _calibration_error(estimates, labels),
         }
 
 
@@ -153,6 +174,18 @@ class Regression(Task):
             "rmse": self.monitored_score(estimates, labels).item(),
         }
         return scores | ({"r2": regression.r2_score(found, true).item()} if len(labels) > 1 else {})
+
+
+def _calibration_error(chances: Tensor, outcomes: Tensor) -> float:
+    """The mean gap between the chances and the share that came true, in 15 bins of equal width."""
+    # A mean over seeds can round to just above 1, which torchmetrics would take for logits.
+    chances = chances.double().clamp(0, 1)
+    return classification.binary_calibration_error(chances, outcomes.long()).item()
+
+
+def joint_task(tasks: Sequence[Task]) -> Task:
+    """The task that decides on the mean estimates of several seeds, in whatever order they come."""
+    return tasks[0].favouring(torch.stack([task.favour for task in tasks]).double().mean(0))
 
 
 TASKS = {"multiclass": Multiclass, "multilabel": Multilabel, "regression": Regression}

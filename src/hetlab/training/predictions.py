@@ -16,7 +16,7 @@ from torch import Tensor
 from hetlab.errors import HetlabError
 from hetlab.files import atomic_path, inert
 from hetlab.graph import Graph, Split
-from hetlab.models.tasks import TASKS
+from hetlab.models.tasks import Task
 
 Columns = dict[str, Any]
 """By name, a list of text or an array of numbers."""
@@ -32,20 +32,21 @@ def split_names(splits: Sequence[Tensor]) -> list[str]:
     return names[splits[0].where(agreed, len(Split)).numpy()].tolist()
 
 
-def prediction_columns(graph: Graph, estimates: Tensor, splits: Sequence[Tensor]) -> Columns:
-    schema = graph.schema
-    decided = TASKS[schema.task](schema).decide(estimates)
+def prediction_columns(
+    graph: Graph, estimates: Tensor, splits: Sequence[Tensor], task: Task
+) -> Columns:
+    schema, decided = graph.schema, task.decide(estimates)
     columns: Columns = {"split": split_names(splits)}
     if schema.task == "regression":
         columns["prediction"] = decided.numpy()
     elif schema.task == "multiclass":
         columns["prediction"] = [schema.classes[index] for index in decided.tolist()]
-        columns["confidence"] = estimates.amax(1).numpy()
+        columns["confidence"] = estimates.gather(1, decided[:, None]).squeeze(1).numpy()
     else:
         columns["prediction"] = [
             "|".join(compress(schema.classes, row)) for row in decided.tolist()
         ]
-        columns["confidence"] = estimates.maximum(1 - estimates).prod(1).numpy()
+        columns["confidence"] = estimates.where(decided.bool(), 1 - estimates).prod(1).numpy()
     for index, name in enumerate(schema.classes):
         columns[f"p_{name}"] = estimates[:, index].numpy()
     return _after_ids(graph, columns)
@@ -70,9 +71,6 @@ class MeanOverSeeds:
             return torch.from_numpy(self.total)
         mean = np.divide(self.total, len(self.splits), out=np.empty_like(self.total, np.float32))
         return torch.from_numpy(mean)
-
-    def columns(self, graph: Graph) -> Columns:
-        return prediction_columns(graph, self.estimates(), self.splits)
 
 
 def embedding_columns(graph: Graph, embeddings: Tensor) -> Columns:

@@ -38,8 +38,8 @@ class Result:
 
     def statistics(self, part: str) -> dict[str, dict[str, float]]:
         """For each score on "val" or "test", its statistics over the seeds."""
-        scores = [getattr(run, part) for run in self.runs]
-        return {name: summarise([each[name] for each in scores]) for name in scores[0]}
+        by_name = common_scores([getattr(run, part) for run in self.runs])
+        return {name: summarise(values) for name, values in by_name.items()}
 
     def to_dict(self) -> dict[str, Any]:
         libraries = ("torch", "pytorch-lightning", "torch-geometric")
@@ -55,6 +55,12 @@ class Result:
     def save(self, path: Path) -> None:
         with atomic_path(path) as scratch:
             scratch.write_text(json.dumps(self.to_dict(), indent=2) + "\n", "utf-8")
+
+
+def common_scores(by_seed: list[dict[str, float]]) -> dict[str, list[float]]:
+    """Those that every seed has: a run may have been resumed by a release with more."""
+    names = (name for first in by_seed[:1] for name in first)
+    return {x: [each[x] for each in by_seed] for x in names if all(x in each for each in by_seed)}
 
 
 def summarise(values: list[float]) -> dict[str, float]:

@@ -23,6 +23,7 @@ from hetlab.errors import HetlabError, NoSuchCombination
 from hetlab.files import atomic_path
 from hetlab.graph import Split
 from hetlab.models.base import NodeModel
+from hetlab.models.tasks import joint_task
 from hetlab.ops.dense import changing_shapes
 from hetlab.ops.memory import reusing_memory
 from hetlab.training.checkpoint import Checkpoint, ModelSpec
@@ -30,7 +31,7 @@ from hetlab.training.cluster import Place, from_first
 from hetlab.training.ddp import SampledDDP, terms
 from hetlab.training.folder import RunFolder
 from hetlab.training.footprint import check_memory
-from hetlab.training.predictions import MeanOverSeeds, write_csv
+from hetlab.training.predictions import MeanOverSeeds, prediction_columns, write_csv
 from hetlab.training.progress import SeedProgress, quiet_libraries
 from hetlab.training.result import Result, SeedResult
 from hetlab.training.resuming import Resumable, check_same_run, finished_seeds
@@ -100,15 +101,17 @@ class Run:
 
         names = (self.config[section]["name"] for section in ("model", "dataset"))
         result = Result(next(names), next(names), self.data.checksum, len(earlier) + len(missing))
-        mean = MeanOverSeeds()
+        mean, tasks = MeanOverSeeds(), []
         with closing(self._outcomes(folder, missing)) as outcomes:
             recalled = map(partial(self._recall_seed, folder), earlier)
             for scores, estimates, split in chain(recalled, outcomes):
                 insort(result.runs, scores, key=lambda each: each.seed)
                 mean.add(estimates, split)
+                tasks.append(Checkpoint.load(folder.checkpoint(scores.seed)).model().task)
                 if len(result.runs) < len(earlier):
                     continue
-                write_csv(mean.columns(self.data.graph), folder.predictions)
+                found = mean.estimates(), mean.splits, joint_task(tasks)
+                write_csv(prediction_columns(self.data.graph, *found), folder.predictions)
                 result.save(folder.result)
                 folder.remove_state(scores.seed)
                 if on_seed and scores.seed in missing:

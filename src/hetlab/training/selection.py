@@ -50,7 +50,8 @@ class KeepBest(Callback):
                 f"The loss became NaN or infinite in epoch {epoch} of seed {self.seed}. "
                 "Lower model.lr, or scale the features."
             )
-        rank = from_first((score if model.task.higher_is_better else -score, -val_loss))
+        merit = score if model.task.higher_is_better else -score
+        rank = from_first((0 if model.chosen_by_loss else merit, -val_loss))
         if self.best is None or rank > self._best_rank:
             state = {name: value.clone() for name, value in model.state_dict().items()}
             self.best = Checkpoint(self.spec, model.schema, self.seed, epoch, state)

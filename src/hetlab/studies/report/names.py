@@ -14,6 +14,7 @@ _BLUE, _ORANGE, _GREEN, _PINK, _SKY, _RED, _BLACK, _GREY = COLOURS
 # Paul Tol's muted colours extend them. Models that come close in colour differ in their markers.
 _INDIGO, _WINE, _OLIVE, _TEAL, _PURPLE = "#332288", "#882255", "#999933", "#44aa99", "#aa4499"
 _MODELS = {
+    "best": ("best", _BLACK, "*"),
     "hetgtan": ("HetGTAN", _RED, "o"),
     "hetgtcn": ("HetGTCN", _BLUE, "s"),
     "hetgat": ("HetGAT", _ORANGE, "^"),
@@ -39,6 +40,7 @@ _MEASURES = {
     "macro_f1": "macro-F1",
     "micro_f1": "micro-F1",
     "macro_recall": "macro recall",
+    "calibration_error": "calibration error",
     "mae": "MAE",
     "rmse": "RMSE",
     "r2": "R²",
@@ -99,7 +101,7 @@ def scale(measure: str) -> float:
 
 
 def lower_is_better(measure: str) -> bool:
-    return measure in ("mae", "rmse", *COSTS)
+    return measure in ("mae", "rmse", "calibration_error", *COSTS)
 
 
 def format_measure(measure: str, value: float) -> str:

@@ -1,0 +1,96 @@
+"""One model of the ensemble, with its mean over epochs and its own early stopping."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+from hetlab.graph import Batch, Graph
+from hetlab.models.base import NodeModel
+
+_STEPS_BEFORE_TEACHING = 20
+_LEAST_GAIN = 0.001
+"""The share by which the validation loss must fall to count as progress."""
+
+
+class MemberModel(NodeModel):
+    """A model whose `forward` reads no label."""
+
+    def adapt(self, graph: Graph) -> None:
+        """Take statistics from the graph of training, before the first step."""
+
+    def with_labels(self, graph: Graph) -> Tensor | None:
+        """The outputs when the training labels are read too, if the model can read them."""
+        return None
+
+    def both_ways(self, graph: Graph) -> Tensor:
+        """2 × nodes × classes: the outputs with labels, and those without."""
+        informed, plain = self.with_labels(graph), self(graph)
+        return torch.stack([plain if informed is None else informed, plain])
+
+
+class Member(nn.Module):
+    """`live` is trained, `average` follows it, and `kept` is the best that the average has been."""
+
+    steps: Tensor
+    progress_step: Tensor
+    stopped: Tensor
+    best_loss: Tensor
+    sharpness: Tensor
+
+    def __init__(self, model: MemberModel, averaging: float, self_trained: bool = False) -> None:
+        super().__init__()
+        self.averaging, self.self_trained = averaging, self_trained
+        self.live: Any = model
+        self.average, self.kept = (copy.deepcopy(model).requires_grad_(False) for _ in range(2))
+        self.register_buffer("steps", torch.tensor(0))
+        self.register_buffer("progress_step", torch.tensor(0))
+        self.register_buffer("stopped", torch.tensor(False))
+        self.register_buffer("best_loss", torch.tensor(torch.inf))
+        self.register_buffer("sharpness", torch.tensor(1.0))
+
+    @property
+    def chosen(self) -> MemberModel:
+        return (self.kept if self.best_loss.isfinite() else self.average).eval()
+
+    @torch.no_grad()
+    def adapt(self, batch: Batch) -> None:
+        self.live.task.adapt(batch.labels)
+        self.live.adapt(batch.graph)
+        for own, live in zip(self.average.buffers(), self.live.buffers(), strict=True):
+            own.copy_(live)
+
+    def loss(self, batch: Batch) -> Tensor:
+        if self.self_trained and self.steps >= _STEPS_BEFORE_TEACHING:
+            return self.live.loss(batch, teacher=self.average.eval().with_labels(batch.graph))
+        return self.live.loss(batch)
+
+    def follow(self) -> None:
+        """Move the average towards the live weights, without a memory of the initial ones."""
+        self.steps += 1
+        update = get_ema_multi_avg_fn(min(self.averaging, 1 - 1 / int(self.steps)))
+        update([*self.average.parameters()], [*self.live.parameters()], self.steps)
+
+    def review(self, batch: Batch, patience: int) -> Tensor | None:
+        """Keep the average if it is the best so far, and then give its outputs for the batch.
+
+        It is judged at its best sharpness: a model grows too sure long before it grows worse.
+        """
+        outputs = self.average.eval().both_ways(batch.graph)[:, batch.nodes]
+        tried = torch.logspace(-4, 2, 25, base=2, device=outputs.device)
+        losses = [self.live.task.loss(each * outputs[0], batch.labels) for each in tried]
+        loss, best = torch.stack(losses).min(0)
+        if loss < (1 - _LEAST_GAIN) * self.best_loss:
+            self.progress_step.copy_(self.steps)
+        self.stopped.copy_(self.steps - self.progress_step >= patience)
+        if loss >= self.best_loss:
+            return None
+        self.kept.load_state_dict(self.average.state_dict())
+        self.best_loss.copy_(loss)
+        self.sharpness.copy_(tried[best])
+        return self.sharpness * outputs
+
+    def forward(self, graph: Graph) -> Tensor:
+        return self.sharpness * self.chosen.both_ways(graph)
