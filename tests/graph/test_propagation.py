@@ -7,9 +7,9 @@ from hypothesis import given
 
 from hetlab.errors import HetlabError
 from hetlab.graph import Split
-from hetlab.graph.metapaths import derive_metapaths, resolve_metapaths
-from hetlab.graph.propagation import propagated_labels
-from tests.support.dense import adjacency, in_float64, small_graph
+from hetlab.graph.metapaths import derive_metapaths, graded_metapaths, resolve_metapaths
+from hetlab.graph.propagation import path_means, propagated_labels, summed_path_means, walk_ends
+from tests.support.dense import in_float64, mean_matrix, small_graph
 from tests.support.graphs import random_data
 
 
@@ -19,10 +19,7 @@ def test_labels_come_from_other_training_nodes_only(data):
     y = F.one_hot(graph.labels, 3).double() * (graph.split == Split.TRAIN)[:, None]
     for path in derive_metapaths(graph.schema, hops=5, most=20):
         if path.closed and path.steps:
-            matrix = torch.eye(len(y), dtype=torch.float64)
-            for step in path.steps:
-                matrix = matrix @ F.normalize(adjacency(graph, *step), p=1)
-            expected = matrix.fill_diagonal_(0) @ y
+            expected = mean_matrix(graph, path).fill_diagonal_(0) @ y
             torch.testing.assert_close(propagated_labels(graph, path), expected)
 
 
@@ -47,3 +44,26 @@ def test_a_path_whose_diagonal_would_be_huge_is_refused():
     assert propagated_labels(graph, short).any()
     with pytest.raises(HetlabError, match=r"Lower model\.label_hops"):
         propagated_labels(graph, long)
+
+
+@given(random_data())
+def test_shared_passes_give_each_paths_own_means(data):
+    graph = in_float64(data)
+    paths = graded_metapaths(graph.schema, hops=4, most=8)
+    values = [torch.randn(each.count, 2, dtype=torch.float64) for each in graph.schema.node_types]
+    expected = {path: mean_matrix(graph, path) @ values[path.types[-1]] for path in paths}
+    found = summed_path_means(graph, [(path, values[path.types[-1]]) for path in paths])
+    torch.testing.assert_close(found, sum(expected.values()))
+    for end, at_end in enumerate(values):
+        ending = [path for path in paths if path.types[-1] == end]
+        found = list(path_means(graph, ending, at_end))
+        torch.testing.assert_close(found, [expected[path] for path in ending])
+    for path in paths:
+        torch.testing.assert_close(walk_ends(graph, path), mean_matrix(graph, path).mean(0))
+
+
+def test_short_paths_keep_apart_the_relations_that_long_ones_merge():
+    schema = small_graph(relations={("a", f"r{k}", "a"): 5 for k in range(3)}).schema
+    steps = [path.steps for path in graded_metapaths(schema, hops=3, most=10)]
+    every = tuple(range(len(schema.relations)))
+    assert {((k,),) for k in every} | {(every,) * 3} <= set(steps)

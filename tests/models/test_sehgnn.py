@@ -5,14 +5,7 @@ import torch.nn.functional as F
 
 from hetlab.graph import Split
 from hetlab.models.sehgnn import SeHGNN
-from tests.support.dense import adjacency, affine, assert_agree, projected, scrambled, small_graph
-
-
-def mean_matrix(graph, path):
-    matrix = torch.eye(9, dtype=torch.float64)
-    for step in path.steps:
-        matrix = matrix @ F.normalize(adjacency(graph, *step), p=1)
-    return matrix
+from tests.support.dense import affine, assert_agree, mean_matrix, projected, scrambled, small_graph
 
 
 def prelu(module, x):

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from sklearn import metrics
+from sklearn.calibration import calibration_curve
 
 from hetlab.graph import Schema
 from hetlab.models.tasks import TASKS
@@ -11,8 +12,15 @@ def task_of(name, classes="", **settings):
     return TASKS[name](Schema((), (), 0, name, tuple(classes)), **settings)
 
 
-def sklearn_scores(labels, predicted):
+def calibration_error(chances, outcomes):
+    came_true, claimed = calibration_curve(outcomes.ravel(), chances.ravel(), n_bins=15)
+    counts = chances.histc(15, 0, 1)
+    return float(abs(came_true - claimed) @ counts[counts > 0].numpy() / chances.numel())
+
+
+def sklearn_scores(labels, predicted, chances, outcomes):
     return {
+        "calibration_error": calibration_error(chances, outcomes),
         "macro_f1": metrics.f1_score(labels, predicted, average="macro"),
         "micro_f1": metrics.f1_score(labels, predicted, average="micro"),
         "accuracy": metrics.accuracy_score(labels, predicted),
@@ -24,14 +32,15 @@ def sklearn_scores(labels, predicted):
 def test_multiclass_scores_equal_sklearns_with_absent_and_unseen_classes(true_classes):
     task = task_of("multiclass", "abcd")
     estimates, labels = torch.rand(200, 4), torch.randint(true_classes, (200,))
-    expected = sklearn_scores(labels, estimates.argmax(1))
+    chances, predicted = estimates.max(1)
+    expected = sklearn_scores(labels, predicted, chances, predicted == labels)
     assert task.scores(estimates, labels) == pytest.approx(expected)
 
 
 def test_multilabel_scores_equal_sklearns():
     task = task_of("multilabel", "abc")
     estimates, labels = torch.rand(200, 3), torch.randint(2, (200, 3)).float()
-    expected = sklearn_scores(labels, estimates > 0.5)
+    expected = sklearn_scores(labels, estimates > 0.5, estimates, labels)
     assert task.scores(estimates, labels) == pytest.approx(expected)
     assert task.monitored_score(estimates, labels).item() == pytest.approx(expected["macro_f1"])
 

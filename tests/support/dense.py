@@ -1,6 +1,7 @@
 """What the dense transcriptions of the baselines share. They work in float64."""
 
 import torch
+import torch.nn.functional as F
 
 from hetlab.data.prepare import prepare
 from tests.support.graphs import make_data
@@ -58,6 +59,13 @@ def path_counts(graph, path):
     for step in path.steps:
         counts = counts @ adjacency(graph, *step)
     return counts
+
+
+def mean_matrix(graph, path):
+    matrix = torch.eye(graph.count(path.types[0]), dtype=torch.float64)
+    for step in path.steps:
+        matrix = matrix @ F.normalize(adjacency(graph, *step), p=1)
+    return matrix
 
 
 def listed_instances(graph, path):

@@ -8,6 +8,7 @@ from hetlab.models.tasks import Multilabel, Regression, Task
 
 _BIAS_SPREAD = 0.3
 """The prior's standard deviation for a bias. For a log weight, it is 1."""
+_LARGEST_LOG = 8
 
 
 class Blend(nn.Module):
@@ -32,7 +33,7 @@ class Blend(nn.Module):
 
         def objective() -> Tensor:
             optimiser.zero_grad()
-            loss = task.loss(_mixed(outputs, logs.exp() / len(logs), bias), labels)
+            loss = task.loss(_mixed(outputs, _weights(logs), bias), labels)
             if isinstance(task, Regression):
                 loss = (loss + 1e-8).log() / 2  # That of normal errors whose variance is unknown.
             prior = logs.square().sum() + (bias / _BIAS_SPREAD).square().sum()
@@ -41,8 +42,13 @@ class Blend(nn.Module):
             return loss
 
         optimiser.step(objective)
-        self.weights.copy_(logs.detach().exp() / len(logs))
+        self.weights.copy_(_weights(logs.detach()))
         self.bias.copy_(bias.detach())
+
+
+def _weights(logs: Tensor) -> Tensor:
+    # The line search tries far points, and does not come back from an overflow.
+    return logs.clamp(max=_LARGEST_LOG).exp() / len(logs)
 
 
 def _mixed(outputs: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
