@@ -69,9 +69,9 @@ class Best(NodeModel):
         return torch.cat([each.chosen.embed(graph) for each in readers or self.members], dim=1)
 
     def forward(self, graph: Graph) -> Tensor:
-        return self._blended(self._member_outputs(graph), graph, slice(None))
+        return self._blended(self.member_outputs(graph), graph, slice(None))
 
-    def _member_outputs(self, graph: Graph) -> Tensor:
+    def member_outputs(self, graph: Graph) -> Tensor:
         """With and without labels × members × nodes × classes."""
         return torch.stack([member(graph) for member in self.members], dim=1)
 
@@ -115,7 +115,7 @@ class Best(NodeModel):
 
     def _validation_outputs(self, batch: Batch) -> Tensor:
         if self._validated is None:
-            self._validated = self._member_outputs(batch.graph)[:, :, batch.nodes]
+            self._validated = self.member_outputs(batch.graph)[:, :, batch.nodes]
         epoch, epochs = self.current_epoch, self.trainer.max_epochs
         if self.steps_since_review >= _STEPS_PER_REVIEW or epoch == 0 or epoch + 1 == epochs:
             self._review(batch, self._validated)
