@@ -1,7 +1,6 @@
 """The tables of docs/best.md, from the folders of `-m experiment=best`. Nothing is trained."""
 
 import argparse
-import copy
 import json
 from pathlib import Path
 from statistics import fmean, pstdev
@@ -70,7 +69,7 @@ def comparison(runs):
 def held_out(model, outputs, labels, *, without=None, way=0, fitted=True, favoured=True):
     """Macro-F1 and loss on validation, each node by a blend that was fitted on other nodes."""
     outputs = outputs[way, [name != without for name in model.names]]
-    blended, task = torch.empty_like(outputs[0]), copy.deepcopy(model.task)
+    blended, task = torch.empty_like(outputs[0]), model.task
     fold = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0)) % FOLDS
     for held in (fold == k for k in range(FOLDS)):
         blend = Blend(len(outputs), task.outputs)
@@ -78,7 +77,8 @@ def held_out(model, outputs, labels, *, without=None, way=0, fitted=True, favour
             blend.fit(outputs[:, ~held], labels[~held], task)
         blended[held] = blend(outputs[:, held])
     estimates = task.estimates(blended)
-    task = task.favouring(favour_for_macro_f1(estimates, task) if favoured else torch.ones(1))
+    favour = favour_for_macro_f1(estimates, labels, task) if favoured else torch.ones(1)
+    task = task.favouring(favour)
     return 100 * task.monitored_score(estimates, labels).item(), task.loss(blended, labels).item()
 
 

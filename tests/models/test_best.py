@@ -19,7 +19,7 @@ from hetlab.models.best import Best
 from hetlab.models.best.blend import Blend, favour_for_macro_f1
 from hetlab.models.best.features import PathFeatures
 from hetlab.models.best.inputs import with_levelled_words
-from hetlab.models.best.labels import PathLabels
+from hetlab.models.best.labels import PathLabels, label_paths
 from hetlab.models.best.member import Member
 from hetlab.models.best.recipe import build_member
 from hetlab.models.tasks import TASKS
@@ -111,6 +111,18 @@ def test_long_and_short_texts_are_levelled_and_a_tables_columns_are_not():
     torch.testing.assert_close(words.to_dense(), with_levelled_words(dense).features[1])
 
 
+def test_numbers_beside_a_wide_column_keep_their_values_and_their_light_tree():
+    graph = small_graph({"a": (9, 204)}, {("a", "r", "a"): 9})
+    named = replace(graph.schema.node_types[0], feature_columns=(*"wxyz", *["note"] * 200))
+    schema = replace(graph.schema, node_types=(named,))
+    x = graph.features[0].to_dense()
+    for stored in (graph.features[0], x):
+        (found,) = with_levelled_words(replace(graph, schema=schema, features=(stored,))).features
+        assert torch.equal(found.to_dense()[:, :4], x[:, :4])
+        assert found.to_dense()[:, 4:].norm(dim=1).tolist() == pytest.approx([3] * 9)
+    assert build_member("tree", schema, 8).project.inputs[0].drop.rate == 0
+
+
 def test_a_member_keeps_its_best_mean_over_epochs_and_then_stops():
     graph = small_graph()
     member = Member(build_member("features", graph.schema, 8), averaging=0.75).double()
@@ -159,9 +171,20 @@ def test_the_favour_raises_macro_f1_where_a_class_is_rare(name):
     task = task_of(name, "abc")
     chances = task.estimates(torch.randn(20_000, 3) + torch.tensor([0.0, -1, -3]))
     labels = chances.bernoulli() if name == "multilabel" else chances.multinomial(1).squeeze(1)
-    favoured = task.favouring(favour_for_macro_f1(chances[:500], task))
+    favoured = task.favouring(favour_for_macro_f1(chances[:500], labels[:500], task))
     plain, raised = (f1_score(labels, x.decide(chances), average="macro") for x in (task, favoured))
     assert raised > plain + 0.02
+
+
+@pytest.mark.parametrize("name", ["multiclass", "multilabel"])
+def test_a_class_with_hardly_a_label_is_not_favoured(name):
+    task = task_of(name, "abc")
+    chances = task.estimates(torch.randn(300, 3) + torch.tensor([0.0, -1, -4]))
+    labels = torch.arange(300) % 2
+    labels[:2] = 2
+    labels = F.one_hot(labels).float() if name == "multilabel" else labels
+    _, common, hardly_seen = favour_for_macro_f1(chances, labels, task)
+    assert common > hardly_seen == 1
 
 
 def test_labels_move_the_predictions_of_neighbours_but_not_a_nodes_own_or_its_embedding():
@@ -248,10 +271,24 @@ def test_aiming_at_accuracy_gives_the_likeliest_class(skewed):
 def test_training_ends_when_the_last_member_has_stopped(skewed):
     run = hetlab.fit(skewed, "best", members=["labels", "features"], member_patience=5)
     assert run.result["runs"][0]["epochs"] < 100
-    assert sum(run.relation_importance().weights["members"].values()) == pytest.approx(1)
+    assert sum(run.relation_importance().weights["share in the blend"].values()) == pytest.approx(1)
 
 
-def test_a_vote_without_voters_is_refused():
-    schema = small_graph({"a": (9, 3)}, {}).schema
-    with pytest.raises(HetlabError, match="no short path"):
-        Best(schema, members=["labels"])
+def test_a_patience_shorter_than_a_review_still_trains(skewed):
+    (seed,) = hetlab.fit(skewed, "best", members=["labels"], patience=1).result["runs"]
+    assert seed["best_epoch"] >= 5
+    assert seed["parameters"] == len(label_paths(Given(skewed).graph.schema)) + 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"members": ["labels"]}, "no short path"),
+        ({"members": []}, "a list of at least one"),
+        ({"members": ["vote"]}, "a list of 'features', "),
+        ({"loader": "sampled"}, "follow meta-paths"),
+    ],
+)
+def test_mistakes_name_their_cause(settings, message):
+    with pytest.raises(HetlabError, match=message):
+        hetlab.fit(make_data({"a": (9, 3)}, {}), "best", **settings)

@@ -18,7 +18,7 @@ from hetlab.analysis.saved import SavedSeed
 from hetlab.data.loaders import in_chunks
 from hetlab.errors import HetlabError
 from hetlab.graph import Graph, Schema
-from hetlab.models.tasks import Task, joint_task
+from hetlab.models.tasks import Task
 from hetlab.ops.dense import changing_shapes
 from hetlab.training.predictions import (
     Columns,
@@ -83,7 +83,7 @@ class Predictor:
     @cached_property
     def task(self) -> Task:
         """For the mean over the seeds. One seed's estimates go with its own model's."""
-        return joint_task([seed.model.task for seed in self.seeds])
+        return self.seeds[0].model.task.favouring(*(seed.model.task.favour for seed in self.seeds))
 
     def edited(self, edit: Callable[[Graph], Graph]) -> Predictor:
         """The same models on a changed graph, which is only good for `outputs` and `estimates`."""

@@ -14,7 +14,11 @@ def check_value(key: str, value: Any, annotation: Any) -> None:
     try:
         TypeAdapter(annotation, config=_STRICT).validate_python(value)
     except ValidationError as error:
-        rules = (each["msg"].removeprefix("Input should be ") for each in error.errors())
+        rules = (
+            "a list of " * any(isinstance(place, int) for place in each["loc"])
+            + each["msg"].removeprefix("Input should be ")
+            for each in error.errors()
+        )
         rule = " or ".join(dict.fromkeys(rules))
         raise HetlabError(f"{key} must be {rule}, not {value!r}.") from error
 

@@ -59,10 +59,12 @@ def ranges(starts: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
     return which, shifts.add_(torch.arange(len(which), device=which.device))
 
 
-def levelled_rows(x: Features, length: float) -> Features:
-    """Each row at one length, after outliers have been drawn in so that none takes all of it."""
+def levelled(x: Features, columns: Tensor, length: float) -> Features:
+    """The masked columns get one length in every row. A tanh keeps outliers from taking it all."""
     if isinstance(x, Tensor):
-        return length * F.normalize(x.tanh())
-    values = x.values.tanh()
+        return (length * F.normalize(x.tanh() * columns)).where(columns, x)
+    chosen = columns[x.pattern.columns]
+    values = x.values.tanh() * chosen
     lengths = x.pattern.row_sum(values.square()).sqrt().clamp(min=1e-12)
-    return SparseMatrix(x.pattern, length * values / lengths[x.pattern.rows])
+    scaled = length * values / lengths[x.pattern.rows]
+    return SparseMatrix(x.pattern, scaled.where(chosen, x.values))

@@ -27,6 +27,8 @@ class NodeModel(LightningModule):
     """Why it can be given neither samples nor chunks; None if it can."""
     chosen_by_loss = False
     """Whether the epoch that is kept has the lowest validation loss, and not the best score."""
+    epochs_per_review = 1
+    """How often its validation outputs change. A shorter patience counts as this."""
     hops = 0
     """How many hops of neighbours a sample must have."""
 
@@ -35,7 +37,7 @@ class NodeModel(LightningModule):
         super().__init_subclass__()
         own = vars(cls)
         if "forward" in own or ("embed" in own and "needs_whole_graph" not in own):
-            cls.needs_whole_graph = _NOT_LAYERWISE
+            cls.needs_whole_graph = own.get("needs_whole_graph") or _NOT_LAYERWISE
 
     def __init__(
         self,

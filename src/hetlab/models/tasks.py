@@ -1,7 +1,6 @@
 """What a model's outputs mean: the loss, predictions and scores of each kind of target."""
 
 import copy
-from collections.abc import Sequence
 from typing import Self
 
 import torch
@@ -31,9 +30,10 @@ class Task(nn.Module):
         """Make `favour` a part of the checkpoint, for a model that changes it."""
         self.register_buffer("favour", self.favour)
 
-    def favouring(self, favour: Tensor) -> Self:
+    def favouring(self, *favours: Tensor) -> Self:
+        """A copy with the mean of some seeds' favours, in whatever order they come."""
         changed = copy.deepcopy(self)
-        changed.favour.copy_(favour)
+        changed.favour.copy_(torch.stack(favours).double().mean(0))
         return changed
 
     def adapt(self, labels: Tensor) -> None:
@@ -181,11 +181,6 @@ def _calibration_error(chances: Tensor, outcomes: Tensor) -> float:
     # A mean over seeds can round to just above 1, which torchmetrics would take for logits.
     chances = chances.double().clamp(0, 1)
     return classification.binary_calibration_error(chances, outcomes.long()).item()
-
-
-def joint_task(tasks: Sequence[Task]) -> Task:
-    """The task that decides on the mean estimates of several seeds, in whatever order they come."""
-    return tasks[0].favouring(torch.stack([task.favour for task in tasks]).double().mean(0))
 
 
 TASKS = {"multiclass": Multiclass, "multilabel": Multilabel, "regression": Regression}

@@ -23,7 +23,7 @@ from hetlab.errors import HetlabError, NoSuchCombination
 from hetlab.files import atomic_path
 from hetlab.graph import Split
 from hetlab.models.base import NodeModel
-from hetlab.models.tasks import joint_task
+from hetlab.models.tasks import TASKS
 from hetlab.ops.dense import changing_shapes
 from hetlab.ops.memory import reusing_memory
 from hetlab.training.checkpoint import Checkpoint, ModelSpec
@@ -49,8 +49,8 @@ FIXED_TRAINER_SETTINGS: dict[str, Any] = {
     "inference_mode": False,
 }
 
-_Outcome = tuple[SeedResult, np.ndarray, np.ndarray]
-"""A seed's scores, estimates and split: arrays, since tensors would travel by shared memory."""
+_Outcome = tuple[SeedResult, np.ndarray, np.ndarray, np.ndarray]
+"""A seed's scores, estimates, split and favour: tensors would travel by shared memory."""
 
 
 @dataclass(frozen=True)
@@ -101,17 +101,18 @@ class Run:
 
         names = (self.config[section]["name"] for section in ("model", "dataset"))
         result = Result(next(names), next(names), self.data.checksum, len(earlier) + len(missing))
-        mean, tasks = MeanOverSeeds(), []
+        graph, mean, favours = self.data.graph, MeanOverSeeds(), []
         with closing(self._outcomes(folder, missing)) as outcomes:
             recalled = map(partial(self._recall_seed, folder), earlier)
-            for scores, estimates, split in chain(recalled, outcomes):
+            for scores, estimates, split, favour in chain(recalled, outcomes):
                 insort(result.runs, scores, key=lambda each: each.seed)
                 mean.add(estimates, split)
-                tasks.append(Checkpoint.load(folder.checkpoint(scores.seed)).model().task)
+                favours.append(torch.from_numpy(favour))
                 if len(result.runs) < len(earlier):
                     continue
-                found = mean.estimates(), mean.splits, joint_task(tasks)
-                write_csv(prediction_columns(self.data.graph, *found), folder.predictions)
+                task = TASKS[graph.schema.task](graph.schema).favouring(*favours)
+                columns = prediction_columns(graph, mean.estimates(), mean.splits, task)
+                write_csv(columns, folder.predictions)
                 result.save(folder.result)
                 folder.remove_state(scores.seed)
                 if on_seed and scores.seed in missing:
@@ -129,7 +130,7 @@ class Run:
         self._check(1)
         with quiet_libraries(), reusing_memory(self.data.graph.extent):
             for seed in earlier:
-                self._recalled_estimates(seed, None)
+                self._recalled(seed, None)
             for seed in missing:
                 self._fit(self._new_model(seed), seed, None, [], [])
 
@@ -182,11 +183,14 @@ class Run:
                 | {f"best_val_{name}": value for name, value in val.items()}
                 | {f"test_{name}": value for name, value in test.items()}
             )
-        parameters = sum(parameter.numel() for parameter in best.parameters())
+        parameters = sum(each.numel() for each in best.parameters() if each.requires_grad)
         scores = SeedResult(
             seed, epochs, best_epoch, val, test, seconds, parameters, best.relation_weights()
         )
-        return scores, estimates.numpy(), self.data.graph.split.numpy()
+        return self._outcome(scores, estimates, best)
+
+    def _outcome(self, scores: SeedResult, estimates: Tensor, model: NodeModel) -> _Outcome:
+        return scores, estimates.numpy(), self.data.graph.split.numpy(), model.task.favour.numpy()
 
     def _new_model(self, seed: int) -> NodeModel:
         self.data.reseed(seed)
@@ -214,14 +218,14 @@ class Run:
 
     @quiet_libraries()
     def _recall_seed(self, folder: RunFolder, scores: SeedResult) -> _Outcome:
-        estimates = self._recalled_estimates(scores.seed, folder)
-        return scores, estimates.numpy(), self.data.graph.split.numpy()
+        return self._outcome(scores, *self._recalled(scores.seed, folder))
 
-    def _recalled_estimates(self, seed: int, folder: RunFolder | None) -> Tensor:
+    def _recalled(self, seed: int, folder: RunFolder | None) -> tuple[Tensor, NodeModel]:
         self.data.reseed(seed)
         kept = from_first(Checkpoint.load(folder.checkpoint(seed)) if folder else None)
         assert kept is not None
-        return self._estimates(self._trainer(seed, [], []), kept.model())
+        model = kept.model()
+        return self._estimates(self._trainer(seed, [], []), model), model
 
     def _trainer(self, seed: int, loggers: list[Logger], callbacks: list[Callback]) -> Trainer:
         settings = FIXED_TRAINER_SETTINGS | self.trainer

@@ -48,7 +48,8 @@ class KeepBest(Callback):
         if trainer.is_global_zero and not math.isfinite(train_loss + val_loss):
             raise HetlabError(
                 f"The loss became NaN or infinite in epoch {epoch} of seed {self.seed}. "
-                "Lower model.lr, or scale the features."
+                + ("Lower model.lr, or scale" if "lr" in self.spec.settings else "Scale")
+                + " the features."
             )
         merit = score if model.task.higher_is_better else -score
         rank = from_first((0 if model.chosen_by_loss else merit, -val_loss))
@@ -56,7 +57,7 @@ class KeepBest(Callback):
             state = {name: value.clone() for name, value in model.state_dict().items()}
             self.best = Checkpoint(self.spec, model.schema, self.seed, epoch, state)
             self._best_rank = rank
-        elif epoch - self.best.epoch >= self.patience:
+        elif epoch - self.best.epoch >= max(self.patience, model.epochs_per_review):
             trainer.should_stop = True
         if time.monotonic() - self._written_at > _SECONDS_BETWEEN_WRITES:
             self._write()

@@ -9,6 +9,7 @@ from hetlab.models.tasks import Multilabel, Regression, Task
 _BIAS_SPREAD = 0.3
 """The prior's standard deviation for a bias. For a log weight, it is 1."""
 _LARGEST_LOG = 8
+_FEWEST_LABELS = 5
 
 
 class Blend(nn.Module):
@@ -55,10 +56,11 @@ def _mixed(outputs: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
     return torch.einsum("m,mnc->nc", weights, outputs) + bias
 
 
-def favour_for_macro_f1(probabilities: Tensor, task: Task) -> Tensor:
+def favour_for_macro_f1(probabilities: Tensor, labels: Tensor, task: Task) -> Tensor:
     """The `Task.favour` with the best macro-F1, if these probabilities are right.
 
     The score that they lead one to expect is far less noisy than the one on a few hundred labels.
+    The labels only say which classes are too rare to favour: their probabilities mean little.
     """
     shares, device = probabilities.mean(0).clamp(min=1e-6), probabilities.device
 
@@ -68,7 +70,9 @@ def favour_for_macro_f1(probabilities: Tensor, task: Task) -> Tensor:
     if isinstance(task, Multilabel):
         thresholds = torch.linspace(0.5, 0.1, 21, device=device)
         scores = torch.stack([expected_f1(probabilities > each) for each in thresholds])
-        return 1 / thresholds[scores.argmax(0)] - 1
-    tried = (shares.max() / shares) ** torch.linspace(0, 1, 11, device=device)[:, None]
+        return (1 / thresholds[scores.argmax(0)] - 1).where(labels.sum(0) >= _FEWEST_LABELS, 1)
+    common = labels.bincount(minlength=len(shares)) >= _FEWEST_LABELS
+    rarity = (shares.max() / shares).where(common, 1)
+    tried = rarity ** torch.linspace(0, 1, 11, device=device)[:, None]
     decisions = (F.one_hot((probabilities * each).argmax(1), len(shares)) for each in tried)
-    return tried[torch.stack([expected_f1(each).mean() for each in decisions]).argmax()]
+    return tried[torch.stack([expected_f1(each)[common].sum() for each in decisions]).argmax()]

@@ -1,12 +1,11 @@
 """Training the members in one run, and blending them."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import torch
-from annotated_types import MinLen
 from torch import Tensor, nn
 
-from hetlab.errors import NoSuchCombination
+from hetlab.errors import NoSuchCombination, require
 from hetlab.graph import Batch, Graph, Schema
 from hetlab.models.base import NodeModel
 from hetlab.models.best.blend import Blend, favour_for_macro_f1
@@ -14,9 +13,8 @@ from hetlab.models.best.inputs import may_read_labels
 from hetlab.models.best.labels import PathLabels, label_paths
 from hetlab.models.best.member import Member
 from hetlab.models.best.recipe import MemberName, build_member, usual_members
+from hetlab.models.best.tree import LabelTree
 from hetlab.settings import Count, Rate
-
-_STEPS_PER_REVIEW = 5
 
 
 class Best(NodeModel):
@@ -29,14 +27,14 @@ class Best(NodeModel):
     """
 
     needs_whole_graph = "some of its members follow meta-paths through the whole graph"
-    chosen_by_loss = True
+    chosen_by_loss, epochs_per_review = True, 5
     steps_since_review: Tensor
 
     def __init__(
         self,
         schema: Schema,
         *,
-        members: Annotated[list[MemberName], MinLen(1)] | Literal["auto"] = "auto",
+        members: list[MemberName] | Literal["auto"] = "auto",
         hidden: Count = 64,
         averaging: Rate = 0.9,
         member_patience: Count = 40,
@@ -44,6 +42,7 @@ class Best(NodeModel):
     ) -> None:
         super().__init__(schema, 1)
         self.names = usual_members(schema) if members == "auto" else members
+        require(bool(self.names), "model.members", "auto, or a list of at least one", members)
         if "labels" in self.names and not label_paths(schema):
             raise NoSuchCombination(
                 "model.members cannot have labels: no short path leads from a target to another."
@@ -84,7 +83,8 @@ class Best(NodeModel):
         weights = self.blends[0].weights
         for name, share in zip(self.names, (weights / weights.sum()).tolist(), strict=True):
             shares[name] += share
-        return {"members": shares}
+        trees = (each.chosen for each in self.members if isinstance(each.live, LabelTree))
+        return {"share in the blend": shares} | next((x.relation_weights() for x in trees), {})
 
     def loss(self, batch: Batch) -> Tensor:
         if not self._adapted:
@@ -117,7 +117,7 @@ class Best(NodeModel):
         if self._validated is None:
             self._validated = self.member_outputs(batch.graph)[:, :, batch.nodes]
         epoch, epochs = self.current_epoch, self.trainer.max_epochs
-        if self.steps_since_review >= _STEPS_PER_REVIEW or epoch == 0 or epoch + 1 == epochs:
+        if self.steps_since_review >= self.epochs_per_review or epoch == 0 or epoch + 1 == epochs:
             self._review(batch, self._validated)
         return self._blended(self._validated, batch.graph, batch.nodes)
 
@@ -130,5 +130,5 @@ class Best(NodeModel):
             blend.fit(each, batch.labels, self.task)
         if self.favours:
             probabilities = self.task.estimates(self._blended(outputs, batch.graph, batch.nodes))
-            self.task.favour.copy_(favour_for_macro_f1(probabilities, self.task))
+            self.task.favour.copy_(favour_for_macro_f1(probabilities, batch.labels, self.task))
         self.trainer.should_stop |= not self._learning()

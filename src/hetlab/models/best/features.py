@@ -15,6 +15,7 @@ from hetlab.models.best.inputs import with_levelled_words
 from hetlab.models.best.member import MemberModel
 
 _HOPS, _MOST_PATHS, _MOST_COLUMNS = 4, 24, 240
+"""Columns are paths × classes. The limits hold for each length of path."""
 _DEGREE_LENGTH = 0.3
 """How long a path's mean degrees are, beside its mean features."""
 _PROBES = 32

@@ -1,23 +1,33 @@
 """What the members read beside the raw features: rescaled words, and the training labels."""
 
+from collections import Counter
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
-from hetlab.graph import Graph
-from hetlab.graph.features import levelled_rows
+from hetlab.graph import Graph, NodeType
+from hetlab.graph.features import levelled
 from hetlab.graph.propagation import training_labels
 
-WIDE = 128
-"""From this many columns on, features count as words or an embedding, not as a table's fields."""
+_WIDE = 128
 _LENGTH = 3
+
+
+def words_of(node_type: NodeType) -> list[bool]:
+    """Which features are words or an embedding: those of a wide column, or of a wide matrix."""
+    columns = node_type.feature_columns or ("",) * node_type.width
+    widths = Counter(columns)
+    return [widths[column] >= _WIDE for column in columns]
 
 
 def with_levelled_words(graph: Graph) -> Graph:
     """The graph in which long and short texts weigh the same."""
     features = (
-        x if x is None or x.shape[1] < WIDE else levelled_rows(x, _LENGTH) for x in graph.features
+        levelled(x, torch.tensor(words, device=graph.device), _LENGTH)
+        if x is not None and any(words)
+        else x
+        for x, words in zip(graph.features, map(words_of, graph.schema.node_types), strict=True)
     )
     return replace(graph, features=tuple(features))
 

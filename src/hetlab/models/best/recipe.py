@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from hetlab.graph import Schema
 from hetlab.models.best.features import PathFeatures
-from hetlab.models.best.inputs import WIDE
+from hetlab.models.best.inputs import words_of
 from hetlab.models.best.labels import PathLabels, label_paths
 from hetlab.models.best.member import MemberModel
 from hetlab.models.best.tree import LabelTree
@@ -19,7 +19,12 @@ class MemberRGCN(RGCN, MemberModel):
 
 
 def has_words(schema: Schema) -> bool:
-    return any(node_type.width >= WIDE for node_type in schema.node_types)
+    return any(any(words_of(each)) for each in schema.node_types)
+
+
+def has_fields(schema: Schema) -> bool:
+    """Whether a table has narrow columns, such as numbers or dates."""
+    return any(each.feature_columns and not all(words_of(each)) for each in schema.node_types)
 
 
 def usual_members(schema: Schema) -> list[MemberName]:
@@ -47,10 +52,10 @@ def build_member(name: MemberName, schema: Schema, hidden: int) -> MemberModel:
             return PathFeatures(schema, ridge=0.15, lr=0.2)
         case "labels":
             return PathLabels(schema, lr=0.1)
-        case "tree" if has_words(schema):
+        case "tree" if has_words(schema) and not has_fields(schema):
             return LabelTree(schema, levelled=True, **for_words | network(5))
         case "tree":
-            return LabelTree(schema, **for_tables | network(2, lr=0.02))
+            return LabelTree(schema, levelled=True, **for_tables | network(2, lr=0.02))
         case "self_trained_tree":
             return LabelTree(schema, **for_words | network(6))
         case "rgcn":

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from hetlab.graph import Batch, Graph, Schema
 from hetlab.layers.basic import Linear
-from hetlab.models.best.inputs import WIDE, KnownLabels, with_levelled_words
+from hetlab.models.best.inputs import KnownLabels, with_levelled_words, words_of
 from hetlab.models.best.member import MemberModel
 from hetlab.models.het import HetGTAN
 
@@ -25,7 +25,7 @@ class LabelTree(HetGTAN, MemberModel):
         self.levelled = levelled
         inputs: Any = self.project.inputs
         for each in inputs:
-            if schema.node_types[each.node_type].width >= WIDE:
+            if any(words_of(schema.node_types[each.node_type])):
                 each.drop.rate = word_dropout
         self.known = KnownLabels(self.task.outputs)
         self.project_labels = Linear(self.task.outputs, network["hidden"], bias=False)
