@@ -81,6 +81,7 @@ def test_a_failing_job_does_not_stop_the_sweep(hetlab_command, tmp_path):
         ("trainer.max_epochs=0", "max_epochs must be"),
         ("trainer.devices=2", "devices must be 1"),
         ("+trainer.logger=false", "hetlab sets trainer.logger"),
+        ("+trainer.precision=bf16-mixed", "precision must be 32"),
         ("runs", "key=value"),
         ("model=hetgtan,hetgat", "-m"),
     ],

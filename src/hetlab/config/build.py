@@ -99,6 +99,9 @@ def _checked_trainer(trainer: dict[str, Any], workers: int, place: Place | None)
     if fixed := trainer.keys() & {*FIXED_TRAINER_SETTINGS, "logger", "callbacks"}:
         raise HetlabError(f"hetlab sets trainer.{min(fixed)} itself.")
     check_arguments("trainer", trainer, Trainer)
+    precision = trainer.get("precision")
+    rule = "32, which the sparse kernels need"
+    require(precision in (None, 32, "32", "32-true"), "trainer.precision", rule, precision)
     if not place:
         devices, nodes = trainer["devices"], trainer.get("num_nodes", 1)
         single = devices == 1 or (isinstance(devices, list) and len(devices) == 1)
