@@ -60,8 +60,8 @@ class LinearInputs(nn.Module):
         return {a: each(graph) for a, each in zip(self.node_types, self.inputs, strict=True)}
 
 
-def glorot(module: nn.Module, gain: float = 2**0.5) -> None:
-    """Draw a module's matrices anew, with Glorot's variance, by default for a ReLU."""
+def glorot(module: nn.Module) -> None:
+    """Draw a module's matrices anew, with Glorot's variance for a ReLU."""
     for parameter in module.parameters():
         if parameter.dim() == 2 and parameter.numel():
-            nn.init.xavier_normal_(parameter, gain)
+            nn.init.xavier_normal_(parameter, gain=2**0.5)

@@ -14,7 +14,7 @@ from hetlab.graph import Graph, Schema
 from hetlab.graph.flat import FlatEdges, flat_hops, flattened, layer_types
 from hetlab.layers.attention import HeadScores, at_entries, entry_scores, head_width
 from hetlab.layers.basic import Dropout, Linear
-from hetlab.layers.inputs import FeatureChoice, LinearInputs, glorot
+from hetlab.layers.inputs import FeatureChoice, LinearInputs
 from hetlab.models.base import NodeModel
 from hetlab.ops import SparseMatrix, counted, row_softmax
 from hetlab.settings import Count, NonNegative, Rate
@@ -44,13 +44,13 @@ class SimpleHGNLayer(nn.Module):
         self.transform = Linear(inputs, outputs, bias=False)
         self.residual = Linear(inputs, outputs, bias=False) if residual else None
         self.edge_transform = Linear(edge_hidden, edge_hidden * heads, bias=False)
-        # With a ReLU's gain on both paths, the states double in each layer and deep models fail.
-        glorot(self.transform, gain=1)
-        glorot(self.edge_transform)
         self.edge_embeddings = nn.Parameter(torch.randn(edge_types, edge_hidden))
         width = head_width(outputs, heads)
         self.receiver, self.sender = HeadScores(heads, width), HeadScores(heads, width)
         self.edge = HeadScores(heads, edge_hidden)
+        # Attention that starts sharp, under dropout, keeps five layers or more from learning.
+        for scores in (self.receiver, self.sender, self.edge):
+            nn.init.zeros_(scores.vectors)
         self.drop = Dropout(attention_dropout)
 
     def forward(
