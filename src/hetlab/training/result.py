@@ -59,8 +59,9 @@ class Result:
 
 def common_scores(by_seed: list[dict[str, float]]) -> dict[str, list[float]]:
     """Those that every seed has: a run may have been resumed by a release with more."""
-    names = (name for first in by_seed[:1] for name in first)
-    return {x: [each[x] for each in by_seed] for x in names if all(x in each for each in by_seed)}
+    first = by_seed[0] if by_seed else {}
+    names = [name for name in first if all(name in each for each in by_seed)]
+    return {name: [each[name] for each in by_seed] for name in names}
 
 
 def summarise(values: list[float]) -> dict[str, float]:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from hetlab.graph import Batch, Graph, Schema, Split
 from hetlab.graph.metapaths import MetaPath, graded_metapaths
-from hetlab.graph.propagation import path_means
+from hetlab.graph.propagation import path_means, training_labels
 from hetlab.models.best.inputs import KnownLabels
 from hetlab.models.best.member import MemberModel
 
@@ -71,8 +71,9 @@ class PathLabels(MemberModel):
 
     def _voters(self, graph: Graph) -> Tensor:
         """[Y ‖ 1]."""
-        has_label = (graph.split == Split.TRAIN) & graph.labelled()
-        return torch.cat([self.known(graph), has_label[:, None]], dim=1)
+        known = self.known(graph)
+        ones = known.new_zeros(len(known), 1).index_fill_(0, graph.derived(training_labels)[0], 1)
+        return torch.cat([known, ones], dim=1)
 
     def _votes(self, heard: Tensor) -> Tensor:
         return heard[..., :-1] / (heard[..., -1:] + self.doubts[:, None, None])
