@@ -62,9 +62,10 @@ def test_it_is_its_equations_on_a_crowded_metapath(crowded):
     assert_agree(model, model(crowded), dense_han(model, crowded))
 
 
-def test_scores_far_apart_are_safe_on_a_crowded_metapath(crowded):
+@pytest.mark.parametrize("scale", [20, 100])  # Blocks in float64, and single entries.
+def test_scores_far_apart_are_safe_on_a_crowded_metapath(crowded, scale):
     model = scrambled(HAN(crowded.schema, metapaths=[list("aba")], **SIZES))
-    model.layers[0].attend[0].sender.vectors.data *= 100
+    model.layers[0].attend[0].sender.vectors.data *= scale
     expected = dense_han(model, crowded).float()
     found = model.float()(crowded.to(crowded.device, torch.float32))
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)

@@ -44,9 +44,11 @@ def test_attention(mask):
 
 
 @pytest.mark.parametrize("offset", [0, 200, -200])
-def test_attention_in_float32_at_the_widest_spread(mask, offset):
+@pytest.mark.parametrize("spread", [30, 100, SAFE_SPREAD])
+def test_attention_in_float32_with_scores_far_apart(mask, offset, spread):
+    mask[1, 5:] = False  # A node with none but the lowest senders.
     a = 40 * torch.randn(2, 600)
-    b = torch.linspace(0, SAFE_SPREAD, 400).expand(2, -1) + offset
+    b = torch.linspace(0, spread, 400).expand(2, -1) + offset
     inputs = [each.clone().requires_grad_() for each in (a, b, torch.randn(2, 400, 4))]
     found = covering(mask, torch.float32).attention(*inputs, 0.2)
     assert_same_with_gradients(found, dense_attention(mask, *inputs), inputs, atol=2e-4, rtol=1e-3)

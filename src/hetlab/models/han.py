@@ -15,7 +15,7 @@ from hetlab.layers.inputs import LinearInputs, glorot
 from hetlab.layers.semantic import PathAttention
 from hetlab.models.base import NodeModel
 from hetlab.ops import edge_attention
-from hetlab.ops.tiles import SAFE_SPREAD
+from hetlab.ops.tiles import SAFE_SPREAD, spread
 from hetlab.settings import Count, Rate
 
 _SLOPE = 0.2
@@ -32,7 +32,7 @@ class NodeAttention(nn.Module):
 
     def forward(self, neighbours: Neighbourhood, own: Tensor, others: Tensor) -> Tensor:
         a, b = self.receiver(own), self.sender(others)
-        if neighbours.tiles is None or (b.amax(1) - b.amin(1)).max() > SAFE_SPREAD:
+        if neighbours.tiles is None or spread(b) > SAFE_SPREAD:
             scores = entry_scores(neighbours.pattern, a, b, _SLOPE)
             return F.elu(edge_attention(neighbours.pattern, scores, others, self.drop))
         a, b = a.contiguous(), b.contiguous()

@@ -18,8 +18,15 @@ _FULL_ROW = 64
 """With fewer entries per row than this on average, a pattern is left sparse."""
 _CELLS_PER_ENTRY = 8
 """A cell costs about a tenth of what an entry does."""
-SAFE_SPREAD = 30
+SAFE_SPREAD = 300
 """The widest range of sender scores that `Tiles.attention` takes without underflow."""
+_FLOAT32_SPREAD = 30
+"""A wider range needs the exponents of float64."""
+
+
+def spread(scores: Tensor) -> float:
+    """The widest range of any head's scores."""
+    return (scores.amax(1) - scores.amin(1)).max().item()
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +69,9 @@ class Tiles:
         On either side of zero, exp(LeakyReLU(a + b)) is a factor in a times a factor in b. So the
         sums are products with 0/1 matrices, and no exponential is taken per entry.
         """
+        if values.dtype != torch.float64 and spread(sender) > _FLOAT32_SPREAD:
+            wide = self.attention(receiver.double(), sender.double(), values.double(), slope)
+            return wide.to(values.dtype)
         largest = sender.detach().amax(1, keepdim=True)
         a, b = (receiver + largest)[..., None], (sender - largest)[..., None]
         shift = F.leaky_relu(a.detach(), slope)
@@ -83,20 +93,21 @@ class _Product(torch.autograd.Function):
         ctx.matrix = matrix
         out = dense.new_zeros(matrix.shape[0], dense.shape[1])
         for rows, columns, block in matrix.tiles:
-            out.index_copy_(0, rows, linear(block, dense.index_select(0, columns)))
+            out.index_copy_(0, rows, linear(block.to(dense), dense.index_select(0, columns)))
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
         out = grad.new_zeros(ctx.matrix.shape[1], grad.shape[1])
         for rows, columns, block in ctx.matrix.tiles:
-            sums = linear(grad.index_select(0, rows).T.contiguous(), block)
+            sums = linear(grad.index_select(0, rows).T.contiguous(), block.to(grad))
             out.index_add_(0, columns, sums.T.contiguous())
         return None, out
 
 
 def _positive(block: Tensor, receiver: Tensor, sender: Tensor) -> Iterator[Tensor]:
     """For each head, the block's entries with a positive score, in one reused buffer."""
+    block = block.to(sender)
     part = torch.empty_like(block)
     for a, b in zip(-receiver[..., None], sender, strict=True):
         yield torch.gt(b, a, out=part).mul_(block)
