@@ -15,3 +15,8 @@ import hetlab
 def test_a_deep_baseline_starts_to_learn(settings):
     run = hetlab.fit("synthetic", dataset={"nodes": 600}, max_epochs=60, **settings)
     assert run.validation_scores["macro_f1"] > 0.35  # Chance is 0.25.
+
+
+def test_hgt_keeps_the_features_through_ten_layers():
+    run = hetlab.fit("synthetic", dataset={"nodes": 600}, max_epochs=60, model="hgt", depth=10)
+    assert run.validation_scores["macro_f1"] > 0.8

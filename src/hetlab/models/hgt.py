@@ -1,5 +1,6 @@
 """Hu et al., "Heterogeneous Graph Transformer" (2020), without its temporal encoding."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -70,7 +71,15 @@ class HGTUpdate(nn.Module):
     """
 
     def __init__(
-        self, schema: Schema, node_type: int, hidden: int, heads: int, dropout: float, norm: bool
+        self,
+        schema: Schema,
+        node_type: int,
+        hidden: int,
+        *,
+        heads: int,
+        dropout: float,
+        norm: bool,
+        layers: int,
     ) -> None:
         super().__init__()
         self.node_type, self.heads = node_type, heads
@@ -79,7 +88,8 @@ class HGTUpdate(nn.Module):
         self.relations = nn.ModuleList(RelationMaps(heads, width) for _ in self.senders)
         self.query = Linear(hidden, hidden) if self.senders else None
         self.out = Linear(hidden, hidden)
-        self.gate = nn.Parameter(torch.ones(()))
+        # The odds of g fall with the depth, or the first updates would drown the features.
+        self.gate = nn.Parameter(torch.tensor(1 - math.log(layers / 2)))
         self.drop = Dropout(dropout)
         self.norm = nn.LayerNorm(hidden) if norm else nn.Identity()
 
@@ -147,7 +157,9 @@ class HGT(NodeModel):
             schema, types[0][0], hidden, degrees=degrees, embeddings=embeddings
         )
         self.layers = nn.ModuleList(
-            HGTLayer(schema, receivers, hidden, heads=heads, dropout=dropout, norm=norm)
+            HGTLayer(
+                schema, receivers, hidden, heads=heads, dropout=dropout, norm=norm, layers=layers
+            )
             for _, receivers in types
         )
         self.same_in_training = not dropout
