@@ -9,6 +9,18 @@ cases:
   # As in the notebooks behind the figure.
   - where: {model: [simplehgn], depth: [5, 10, 20]}
     settings: {model.heads: 1}
+  - where: {model: [hetgtan], dataset: [acm], depth: [20]}
+    settings: {model.dropout: 0}
+  - where: {model: [hetgtan], dataset: [dblp], depth: [2]}
+    settings: {model.feature_dropout: 0.8, model.projection_dropout: 0.8, model.dropout: 0.2}
+  - where: {model: [hetgat, hetgcn], depth: [10, 20]}
+    settings: {model.weight_decay: 0}
+  - where: {model: [han], depth: [10, 20]}
+    settings: {model.dropout: 0.4, model.attention_dropout: 0.4, model.weight_decay: 1e-4}
+  - where: {model: [han], dataset: [dblp], depth: [10]}
+    settings: {model.heads: 4}
+  - where: {model: [han], dataset: [dblp], depth: [20]}
+    settings: {model.heads: 1}
 tables:
   - {kind: scores, rows: [dataset, model], columns: [depth], measures: [macro_f1], trimmed: true}
 figures:

@@ -67,6 +67,13 @@ def test_a_depth_on_the_command_line_beats_the_experiment(arguments, depths):
     assert [job.settings["model"]["layers"] for job in found] == depths
 
 
+def test_a_cell_gets_the_settings_of_every_case_that_covers_it():
+    found = jobs("experiment=depth model=han dataset=dblp depth=5,10")
+    keys = "dropout", "weight_decay", "heads"
+    settings = [[job.settings["model"][key] for key in keys] for job in found]
+    assert settings == [[0.6, 0.001, 8], [0.4, 0.0001, 4]]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
