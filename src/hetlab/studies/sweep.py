@@ -10,6 +10,7 @@ from typing import Any
 
 from hetlab.config.build import instantiate
 from hetlab.errors import HetlabError
+from hetlab.studies.forecast import Workload, seconds_needed
 from hetlab.studies.grid import Command, Request
 from hetlab.studies.job import Job, OverTheLimit
 from hetlab.studies.launchers import run_launched
@@ -39,7 +40,9 @@ class Sweep:
         self._running: list[Job] = []
         self._to_train = {job.folder: job.missing() for job in self.jobs}
         self._seconds = {job.folder: job.finished() for job in jobs.values()}
-        self._models = {job.folder: job.settings["model"]["name"] for job in jobs.values()}
+        self._workloads = {
+            folder: Workload.of(folder, job.settings) for folder, job in jobs.items()
+        }
         self._save()
 
     @property
@@ -83,17 +86,21 @@ class Sweep:
 
     def progress(self) -> tuple[int, int, float | None]:
         """Seeds that are dealt with, seeds in all, and the seconds left, if any seed can tell."""
-        means = {folder: fmean(each.values()) for folder, each in self._seconds.items() if each}
-        left, seconds = 0, 0.0
-        for folder, seeds in self._to_train.items():
-            if folder not in self.outcomes:
-                model = self._models[folder]
-                alike = [mean for other, mean in means.items() if self._models[other] == model]
-                missing = sum(seed not in self._seconds[folder] for seed in seeds)
-                left += missing
-                seconds += missing * means.get(folder, fmean(alike or means.values() or [0]))
-        total = sum(map(len, self._to_train.values()))
-        return total - left, total, seconds / min(self._at_once(), left or 1) if means else None
+        missing = {
+            self._workloads[folder]: sum(seed not in self._seconds[folder] for seed in seeds)
+            for folder, seeds in self._to_train.items()
+            if folder not in self.outcomes
+        }
+        finished = {
+            self._workloads[folder]: fmean(seconds.values())
+            for folder, seconds in self._seconds.items()
+            if seconds
+        }
+        left, total = sum(missing.values()), sum(map(len, self._to_train.values()))
+        if not finished:
+            return total - left, total, None
+        seconds = seconds_needed(missing, finished)
+        return total - left, total, seconds / min(self._at_once(), left or 1)
 
     def _at_once(self) -> float:
         """How many workers a launcher has shows only in what they get done."""
