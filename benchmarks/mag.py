@@ -14,7 +14,7 @@ import torch
 
 from hetlab.data.cache import file_digest
 from hetlab.data.module import GraphData
-from hetlab.graph.reverses import reverse_of
+from hetlab.graph.structure.reverses import reverse_of
 from hetlab.settings import Positive
 
 NODES = {"paper": 736_389, "author": 1_134_649, "institution": 8_740, "field_of_study": 59_965}

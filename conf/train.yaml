@@ -4,6 +4,9 @@ defaults:
   - model: hetgtan
   - loader: full
   - trainer: auto
+  - optimizer: adam
+  - scheduler: none
+  - callbacks: none
   - logger: csv
   # A model's published or tuned settings for one data set. The command line beats them.
   - optional tuned: ${dataset}/${model}
@@ -16,6 +19,7 @@ seed: 0
 runs: 1 # with seeds seed, seed + 1, ...
 workers: 1 # seeds, or jobs of a sweep, trained at once on the CPU, each then on one thread
 resume: false # go on with the run in hydra.run.dir. A sweep always does
+metric: null # the validation score that chooses the epoch, or loss; unset, macro_f1 or rmse
 patience: 100 # epochs without a better validation score before training stops
 check_memory: true # refuse a run on the whole graph that will not fit
 report: auto # report.html: true, false, quick (no slow parts), or auto (not in a sweep)

@@ -8,7 +8,7 @@ from torch_geometric.utils import add_self_loops, k_hop_subgraph
 
 from hetlab.graph import Split
 from hetlab.graph.metapaths import choose_metapaths
-from hetlab.graph.typed_edges import TypedEdges
+from hetlab.graph.structure.edge_list import TypedEdges
 from hetlab.graph.walks import neighbours
 from peers.base import Peer
 

@@ -7,7 +7,7 @@ from hetlab.errors import HetlabError
 if TYPE_CHECKING:
     from hetlab.api import TrainedRun, fit, load
 
-__version__ = "0.3.1"
+__version__ = "0.4.0"
 __all__ = ["HetlabError", "TrainedRun", "fit", "load"]
 
 

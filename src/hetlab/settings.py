@@ -12,6 +12,7 @@ Positive = Annotated[float, Gt(0)]
 NonNegative = Annotated[float, Ge(0)]
 ReportSetting = bool | Literal["auto", "quick"]
 
+LOWER_IS_BETTER = ("mae", "rmse", "calibration_error")
 BESIDE_TRAINING = ("seed", "runs", "workers", "resume", "check_memory", "logger", "report")
 """The settings that have no part in how a given seed is trained."""
 SHORTHANDS = {"aggregator": ("name", "aggregator"), "depth": ("layers", "layers")}

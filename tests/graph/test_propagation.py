@@ -8,7 +8,12 @@ from hypothesis import given
 from hetlab.errors import HetlabError
 from hetlab.graph import Split
 from hetlab.graph.metapaths import derive_metapaths, graded_metapaths, resolve_metapaths
-from hetlab.graph.propagation import path_means, propagated_labels, summed_path_means, walk_ends
+from hetlab.graph.metapaths.propagation import (
+    path_means,
+    propagated_labels,
+    summed_path_means,
+    walk_ends,
+)
 from tests.support.dense import in_float64, mean_matrix, small_graph
 from tests.support.graphs import random_data
 

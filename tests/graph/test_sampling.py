@@ -9,9 +9,9 @@ from torch.utils._pytree import tree_leaves
 from hetlab.data.loaders import Sampled, adjacency
 from hetlab.data.prepare import prepare
 from hetlab.graph import Inbox
-from hetlab.graph.chunked import Chunked
 from hetlab.graph.features import log_degrees
-from hetlab.graph.sampling import Budget, sample
+from hetlab.graph.sampling.chunked import Chunked
+from hetlab.graph.sampling.sampler import Budget, sample
 from hetlab.models.homogeneous import _normalised_adjacency
 from hetlab.testing.graphs import make_data
 

@@ -22,7 +22,7 @@ from hetlab.models.best.inputs import with_levelled_words
 from hetlab.models.best.labels import PathLabels, label_paths
 from hetlab.models.best.member import Member
 from hetlab.models.best.recipe import build_member
-from hetlab.models.tasks import TASKS
+from hetlab.tasks import TASKS
 from hetlab.testing import CHECKS, Candidate
 from hetlab.testing.graphs import Given
 from tests.support.dense import assert_agree, mean_matrix, scrambled, small_graph

@@ -14,7 +14,7 @@ from hetlab.config.compose import compose
 from hetlab.data.prepare import prepare
 from hetlab.data.synthetic import Synthetic
 from hetlab.graph import Split
-from hetlab.graph.ensemble import Ensemble
+from hetlab.graph.structure.ensemble import Ensemble
 from hetlab.layers.ensemble import EnsembleLayer, mirror_descent
 from hetlab.models.emrgnn import EMRGNN
 from hetlab.training.folder import RunFolder

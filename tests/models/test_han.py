@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from hetlab.graph.neighbourhood import Neighbourhood
+from hetlab.graph.metapaths.neighbourhood import Neighbourhood
 from hetlab.models.han import HAN
 from tests.support.dense import (
     affine,

@@ -2,14 +2,14 @@
 
 import pytest
 import torch
+from hetlab.training.checkpoint import ModelSpec
 from omegaconf import OmegaConf
 
 from hetlab.config.compose import CONF
 from hetlab.data.loaders import Sampled, adjacency
 from hetlab.data.prepare import prepare
-from hetlab.graph.chunked import Chunked
+from hetlab.graph.sampling.chunked import Chunked
 from hetlab.testing.graphs import AWKWARD, awkward, make_data
-from hetlab.training.checkpoint import ModelSpec
 
 MODELS = ["hetgtan", "hetgtcn", "hetgcn", "hetgat", "rgcn", "ergcn", "hgt", "simplehgn"]
 MODELS += ["gcn", "gat", "sehgnn", "mlp"]

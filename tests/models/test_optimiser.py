@@ -2,7 +2,7 @@ import torch
 from torch import nn
 
 from hetlab.layers.lookup import lookup
-from hetlab.models.optimiser import LazyAdam
+from hetlab.models.optimizer import LazyAdam
 
 
 def test_rows_that_are_read_follow_adam_and_the_others_stay():

@@ -6,7 +6,7 @@ from torch_geometric.nn import RGCNConv
 from hetlab.data.prepare import prepare
 from hetlab.errors import HetlabError
 from hetlab.graph import Split
-from hetlab.graph.routes import receptive_field
+from hetlab.graph.structure.routes import receptive_field
 from hetlab.layers.rgcn import DiagonalConvolution, OneHotBasisConvolution, OneHotConvolution
 from hetlab.models.rgcn import ERGCN, RGCN
 from tests.support.graphs import make_data, random_data

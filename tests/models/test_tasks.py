@@ -4,7 +4,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from hetlab.graph import Schema
-from hetlab.models.tasks import TASKS
+from hetlab.tasks import TASKS
 
 
 def task_of(name, classes="", **settings):

@@ -6,11 +6,11 @@ import pytest
 import yaml
 
 from hetlab.config.compose import CONF
-from hetlab.models.tasks import Multiclass
 from hetlab.studies.tuning.command import Tuning
 from hetlab.studies.tuning.search import Pruning
 from hetlab.studies.tuning.space import parse_space
 from hetlab.studies.tuning.trials import Trial, Trials
+from hetlab.tasks import Multiclass
 from tests.support import tables
 
 SMALL = ["dataset.nodes=200", "trainer.max_epochs=8"]

@@ -1,9 +1,9 @@
 import pytest
 import torch
+from hetlab.training.checkpoint import Checkpoint, ModelSpec
 
 from hetlab.data.prepare import prepare
 from hetlab.errors import HetlabError
-from hetlab.training.checkpoint import Checkpoint, ModelSpec
 from tests.support.graphs import awkward
 
 

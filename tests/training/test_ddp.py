@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hetlab.training.checkpoint import Checkpoint
 
 from hetlab.graph import Split
-from hetlab.training.checkpoint import Checkpoint
 from hetlab.training.folder import RunFolder
 from tests.support.nodes import CASES, graph, run_of
 from tests.support.processes import ending, meeting, python

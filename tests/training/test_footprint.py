@@ -10,7 +10,7 @@ from hetlab.graph import Split
 from hetlab.training import footprint
 from hetlab.training.folder import RunFolder
 from hetlab.training.footprint import TensorMeter, estimate, free_memory
-from hetlab.training.miniature import miniature
+from hetlab.training.scale_down import scaled_down
 from tests.support.graphs import AWKWARD, awkward
 from tests.support.memory import linux_only, peak_growth
 
@@ -38,7 +38,7 @@ def test_the_meter_counts_a_storage_once_and_while_it_lives():
 
 def test_a_miniature_keeps_the_proportions():
     graph = MagLike(0.01).graph
-    small = miniature(graph, 10)
+    small = scaled_down(graph, 10)
     assert [small.count(k) for k in range(4)] == [737, 1135, 9, 60]
     for relation, *both in zip(graph.schema.relations, graph.edges, small.edges, strict=True):
         large, few = (edges[1].unique().numel() for edges in both)
@@ -49,7 +49,7 @@ def test_a_miniature_keeps_the_proportions():
 @pytest.mark.parametrize("name", AWKWARD)
 def test_any_graph_has_a_miniature_to_train_on(name):
     graph = prepare(awkward(name))
-    assert len(miniature(graph, 1000).nodes(Split.TRAIN)) == 1
+    assert len(scaled_down(graph, 1000).nodes(Split.TRAIN)) == 1
     assert estimate(run_of().model, graph.with_training_labels_only()) > 0
 
 

@@ -1,7 +1,7 @@
 import torch
 
 from hetlab.data.prepare import prepare
-from hetlab.training.roster import node_keys
+from hetlab.training.seen import node_keys
 from tests.support.graphs import make_data
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from hetlab.training.checkpoint import Checkpoint
 from pytorch_lightning import Callback
 from scipy import stats
 from sklearn.metrics import f1_score
@@ -16,7 +17,6 @@ from hetlab.config.compose import compose
 from hetlab.data.synthetic import Synthetic
 from hetlab.errors import HetlabError
 from hetlab.models.het import HetGTAN
-from hetlab.training.checkpoint import Checkpoint
 from hetlab.training.folder import RunFolder
 from hetlab.training.result import summarise
 from tests.support.graphs import Given

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from hetlab.training.checkpoint import Checkpoint
 from pytorch_lightning import Callback
 
 import hetlab
@@ -14,11 +15,10 @@ from hetlab.config.compose import compose
 from hetlab.data import loaders
 from hetlab.data.synthetic import Synthetic
 from hetlab.graph import Split
-from hetlab.graph.chunked import Chunked
+from hetlab.graph.sampling.chunked import Chunked
 from hetlab.models.het import HetGTAN
 from hetlab.testing.graphs import Given, make_data
 from hetlab.training import resuming
-from hetlab.training.checkpoint import Checkpoint
 from hetlab.training.folder import RunFolder
 
 SMALL = ["dataset=synthetic", "dataset.nodes=600"]

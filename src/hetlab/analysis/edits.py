@@ -6,14 +6,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from hetlab.graph import Graph
+from hetlab.graph import FullGraph
 from hetlab.ops import Features, SparseMatrix
 
 _COMMON = 0.05
 """In a sparse matrix, a feature whose mean is nearer to zero than this is typically absent."""
 
 
-def subgraph(graph: Graph, nodes: Sequence[Tensor]) -> Graph:
+def subgraph(graph: FullGraph, nodes: Sequence[Tensor]) -> FullGraph:
     """The given nodes of each type, in the given order, and the edges among them."""
     schema, places = graph.schema, []
     for node_type, kept in enumerate(nodes):
@@ -32,8 +32,6 @@ def subgraph(graph: Graph, nodes: Sequence[Tensor]) -> Graph:
         features=tuple(map(_rows, graph.features, nodes, places)),
         edges=tuple(edges),
         ids=tuple(map(_ids, graph.ids, nodes)),
-        labels=graph.labels[nodes[schema.target]],
-        split=graph.split[nodes[schema.target]],
     )
 
 
@@ -50,7 +48,7 @@ def _ids(ids: Mapping[str, Sequence[str]], kept: Tensor) -> dict[str, list[str]]
     return {name: [cells[node] for node in kept.tolist()] for name, cells in ids.items()}
 
 
-def widened(graph: Graph, inside: Sequence[Tensor]) -> list[Tensor]:
+def widened(graph: FullGraph, inside: Sequence[Tensor]) -> list[Tensor]:
     """Masks of nodes by type, grown by one edge in either direction."""
     grown = [mask.clone() for mask in inside]
     for relation, (senders, receivers) in zip(graph.schema.relations, graph.edges, strict=True):
@@ -59,12 +57,12 @@ def widened(graph: Graph, inside: Sequence[Tensor]) -> list[Tensor]:
     return grown
 
 
-def without_relations(graph: Graph, relations: Collection[int]) -> Graph:
+def without_relations(graph: FullGraph, relations: Collection[int]) -> FullGraph:
     edges = (each[:, :0] if k in relations else each for k, each in enumerate(graph.edges))
     return replace(graph, edges=tuple(edges))
 
 
-def without_links(graph: Graph, node: int, others: Mapping[int, Tensor]) -> Graph:
+def without_links(graph: FullGraph, node: int, others: Mapping[int, Tensor]) -> FullGraph:
     """No edge, in any relation or direction, joins a target node to these nodes, given by type."""
     target, edges = graph.schema.target, []
     for relation, ends in zip(graph.schema.relations, graph.edges, strict=True):

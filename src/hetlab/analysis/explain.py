@@ -15,7 +15,7 @@ from hetlab.analysis import edits
 from hetlab.analysis.predictor import Predictor
 from hetlab.analysis.search import strongest
 from hetlab.errors import HetlabError, unknown
-from hetlab.graph import Graph
+from hetlab.graph import FullGraph
 
 _MOST_HOPS = 12
 
@@ -63,7 +63,7 @@ class _ColumnCause(NamedTuple):
     features: list[int]
 
 
-def find_node(graph: Graph, wanted: Sequence[str]) -> int:
+def find_node(graph: FullGraph, wanted: Sequence[str]) -> int:
     """The target node with this id, whose parts are given singly or joined by commas."""
     ids = graph.id_columns(graph.schema.target)
     rows = list(zip(*ids.values(), strict=True))
@@ -82,13 +82,12 @@ def explain_node(
 ) -> Explanation:
     """Explain the probability of `class_name`; by default, of the predicted or likeliest one."""
     schema = predictor.graph.schema
-    if class_name is not None and schema.task == "regression":
+    if class_name is not None and not schema.classes:
         raise HetlabError(f"A regression has no class {class_name!r} to explain.")
     if class_name is not None and class_name not in schema.classes:
         raise unknown("class", class_name, schema.classes)
     if class_name is None and schema.classes:
-        favour = predictor.task.favour if schema.task == "multiclass" else 1
-        class_name = schema.classes[int((_estimates(predictor, node) * favour).argmax())]
+        class_name = schema.classes[predictor.task.leading_output(_estimates(predictor, node))]
     trials = _Trials(predictor, node, schema.classes.index(class_name) if class_name else 0)
 
     links, columns = trials.links(), trials.columns()
@@ -137,9 +136,9 @@ class _Trials:
         self.predictor, self.kept = _deciding_part(predictor, node)
         self.graph, self.target = self.predictor.graph, self.whole.schema.target
         self.node, self.output = int((self.kept[self.target] < node).sum()), output
-        self.in_log_odds = self.whole.schema.task != "regression"
+        self.in_log_odds = bool(self.whole.schema.classes)
         self.level = self._level(self.predictor)
-        means = predictor.seeds[0].roster.feature_means
+        means = predictor.seeds[0].seen_nodes.feature_means
         self.typical = {
             node_type: edits.typical_values(x, means[node_type])
             for node_type, x in enumerate(self.graph.features)
@@ -150,8 +149,8 @@ class _Trials:
         estimate = _estimates(predictor, self.node)[self.output]
         return estimate.logit(1e-15) if self.in_log_odds else estimate
 
-    def effect(self, edit: Callable[..., Graph], causes: Sequence[object]) -> float:
-        changed = self.predictor.edited(partial(edit, causes))
+    def effect(self, edit: Callable[..., FullGraph], causes: Sequence[object]) -> float:
+        changed = self.predictor.on(edit(causes, self.graph))
         if _agree(changed, self.node, self.predictor, self.node):
             return 0.0
         return (self.level - self._level(changed)).item()
@@ -174,7 +173,7 @@ class _Trials:
         found.pop((self.target, self.node), None)
         return found
 
-    def without_links(self, links: Sequence[tuple[int, int]], graph: Graph) -> Graph:
+    def without_links(self, links: Sequence[tuple[int, int]], graph: FullGraph) -> FullGraph:
         types, nodes = torch.tensor(links).T
         others = {node_type: nodes[types == node_type] for node_type in types.unique().tolist()}
         return edits.without_links(graph, self.node, others)
@@ -192,7 +191,7 @@ class _Trials:
                 causes += [_ColumnCause(node_type, own, *each) for each in by_name.items()]
         return causes
 
-    def without_columns(self, causes: Sequence[_ColumnCause], graph: Graph) -> Graph:
+    def without_columns(self, causes: Sequence[_ColumnCause], graph: FullGraph) -> FullGraph:
         chosen: dict[tuple[int, bool], list[int]] = {}
         for cause in causes:
             chosen.setdefault((cause.node_type, cause.own), []).extend(cause.features)
@@ -209,7 +208,7 @@ class _Trials:
         return (is_node & (node_type == self.target)) == own
 
     @staticmethod
-    def _features(graph: Graph, node_type: int) -> edits.Features:
+    def _features(graph: FullGraph, node_type: int) -> edits.Features:
         x = graph.features[node_type]
         assert x is not None
         return x
@@ -228,7 +227,7 @@ def _deciding_part(predictor: Predictor, node: int) -> tuple[Predictor, list[Ten
         kept = [mask.nonzero().squeeze(1) for mask in inside]
         if 2 * sum(map(len, kept)) > sum(map(len, inside)):
             break
-        part = predictor.edited(partial(edits.subgraph, nodes=kept))
+        part = predictor.within(kept)
         if _agree(part, int(inside[target][:node].sum()), predictor, node):
             return part, kept
     return predictor, [torch.arange(len(mask)) for mask in inside]

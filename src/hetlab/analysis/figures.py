@@ -12,6 +12,7 @@ from hetlab.analysis.predictor import Predictor
 from hetlab.analysis.saved import SavedRun
 from hetlab.analysis.scores import largest_classes
 from hetlab.analysis.style import COLOURS, data_address
+from hetlab.tasks.classification import Classification
 
 _CURVE_SEEDS = 10
 _SCATTER_POINTS = 1500
@@ -31,7 +32,7 @@ def curves(saved: SavedRun, monitor: str) -> str | None:
             (score, f"val_{monitor}", COLOURS[0]),
         ):
             epochs = [int(row["epoch"]) for row in rows]
-            axes.plot(epochs, [float(row[key]) for row in rows], color=colour, **style)
+            axes.plot(epochs, [float(row.get(key) or "nan") for row in rows], color=colour, **style)
         kept = [float(row[f"val_{monitor}"]) for row in rows if int(row["epoch"]) == seed.epoch]
         score.plot([seed.epoch] * len(kept), kept, "o", color=COLOURS[5], markersize=4, zorder=3)
     if not seeds:
@@ -68,8 +69,8 @@ def draw_map(
     from sklearn.manifold import TSNE
 
     axes.set_axis_off()
-    schema = predictor.graph.schema
-    embeddings, labels = predictor.embed()[nodes], predictor.graph.labels[nodes]
+    schema, task = predictor.graph.schema, predictor.task
+    embeddings, labels = predictor.embed()[nodes], predictor.examples.labels[nodes]
     if len(nodes) < _FEWEST_POINTS or (embeddings == embeddings[0]).all():
         return None
     perplexity = min(30, (len(nodes) - 1) / 3)
@@ -77,22 +78,14 @@ def draw_map(
     tsne = TSNE(perplexity=perplexity, init=start, max_iter=iterations, angle=0.8, random_state=0)
     x, y = tsne.fit_transform(embeddings.double().numpy()).T
 
-    if schema.task == "regression":
+    if not isinstance(task, Classification):
         axes.figure.colorbar(axes.scatter(x, y, c=labels, s=size, linewidths=0), label="true value")
         return []
-    labels = one_class_each(labels)
+    labels = task.one_class_each(labels)
     names, place = largest_classes(schema, labels, len(COLOURS) - 1)
     colours = [COLOURS[k] for k in place[labels.clamp(max=len(place) - 1)].tolist()]
     axes.scatter(x, y, c=colours, s=size, alpha=0.8, linewidths=0)
     return names
-
-
-def one_class_each(labels: Tensor) -> Tensor:
-    """Of a node's several classes, the rarest says most about it. None counts as one more."""
-    if labels.dim() == 1:
-        return labels
-    rarest = (labels / labels.sum(0).clamp(min=1)).argmax(1)
-    return rarest.where(labels.any(1), labels.shape[1])
 
 
 def sample(count: int, limit: int) -> Tensor:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,9 @@ from hetlab.analysis.edits import subgraph
 from hetlab.analysis.saved import SavedSeed
 from hetlab.data.loaders import in_chunks
 from hetlab.errors import HetlabError
-from hetlab.graph import Graph, Schema
-from hetlab.models.tasks import Task
+from hetlab.graph import Batch, Examples, FullGraph, Graph, LabelledGraph, Schema, Split
 from hetlab.ops.dense import changing_shapes
+from hetlab.tasks import Task
 from hetlab.training.predictions import (
     Columns,
     MeanOverSeeds,
@@ -64,38 +64,49 @@ class Predictor:
     """Models are known only as `NodeModel`s, and see no label but those of their training."""
 
     seeds: Sequence[SavedSeed]
-    graph: Graph
+    graph: FullGraph
+    examples: Examples
     """With all the labels that the data have."""
-    visible: Sequence[Graph]
-    """What each seed sees. Seeds with one split share one graph, and all that derives from it."""
+    visible: Sequence[Examples]
+    """Each seed's split and training labels. Seeds with one split share what derives from it."""
 
     @classmethod
-    def of(cls, seeds: Sequence[SavedSeed], graph: Graph) -> Predictor:
-        graph = conformed(graph, seeds[0].model.schema)
+    def of(cls, seeds: Sequence[SavedSeed], data: LabelledGraph) -> Predictor:
+        data = LabelledGraph(conformed(data.graph, seeds[0].model.schema), data.examples)
         if seeds[0].model.knows_nodes:
-            graph = _in_order_of_training(graph, seeds[0])
-        visible: list[Graph] = []
+            data = _in_order_of_training(data, seeds[0])
+        visible: list[Examples] = []
         for seed in seeds:
-            same = visible and seed.roster.split.equal(seeds[0].roster.split)
-            visible.append(visible[0] if same else seed.roster.visible(graph))
-        return cls(seeds, graph, visible)
+            same = visible and seed.seen_nodes.split.equal(seeds[0].seen_nodes.split)
+            visible.append(visible[0] if same else seed.seen_nodes.visible(data))
+        return cls(seeds, *data, visible)
 
     @cached_property
     def task(self) -> Task:
         """For the mean over the seeds. One seed's estimates go with its own model's."""
-        return self.seeds[0].model.task.favouring(*(seed.model.task.favour for seed in self.seeds))
+        return self.seeds[0].model.task.deciding_by(
+            *(x.model.task.decision_weights for x in self.seeds)
+        )
 
-    def edited(self, edit: Callable[[Graph], Graph]) -> Predictor:
-        """The same models on a changed graph, which is only good for `outputs` and `estimates`."""
-        visible = list(map(cache(edit), self.visible))
-        return Predictor(self.seeds, visible[0], visible)
+    def on(self, graph: FullGraph) -> Predictor:
+        """The same models and examples, on a graph with other edges or features."""
+        return replace(self, graph=graph)
 
-    def first_seed(self) -> Predictor:
-        return Predictor(self.seeds[:1], self.graph, self.visible[:1])
+    def within(self, nodes: Sequence[Tensor]) -> Predictor:
+        """On the subgraph of these nodes, which are given by type."""
+        rows = nodes[self.graph.schema.target]
+        examples, *visible = (_renumbered(each, rows) for each in (self.examples, *self.visible))
+        return Predictor(self.seeds, subgraph(self.graph, nodes), examples, visible)
+
+    def only(self, position: int) -> Predictor:
+        """One seed's model."""
+        return replace(self, seeds=[self.seeds[position]], visible=[self.visible[position]])
 
     def outputs(self, nodes: Sequence[Tensor] | None = None) -> Iterator[Tensor]:
         """Each seed's, for its own `nodes` or for all. A seed passes through a graph only once."""
-        return map(_outputs, self.seeds, self.visible, nodes or repeat(slice(None)))
+        return map(
+            _logits, repeat(self.graph), self.seeds, self.visible, nodes or repeat(slice(None))
+        )
 
     def estimates(
         self, nodes: Sequence[Tensor] | None = None, dtype: torch.dtype = torch.float32
@@ -103,21 +114,21 @@ class Predictor:
         pairs = zip(self.seeds, self.outputs(nodes), strict=True)
         return [seed.model.task.estimates(outputs.to(dtype)) for seed, outputs in pairs]
 
-    def labelled_nodes(self, position: int, part: int) -> Tensor:
+    def labelled_nodes(self, position: int, part: Split) -> Tensor:
         """The labelled nodes that one seed had in a part of its split."""
-        mask = (self.visible[position].split == part) & self.graph.labelled()
+        mask = (self.visible[position].split == part) & self.examples.labelled()
         return mask.nonzero().squeeze(1)
 
     def predictions(self) -> Predictions:
         estimates = self._mean_estimates()
         if not estimates.reshape(len(estimates), -1).sum(1).isfinite().all():
             raise HetlabError("Some predictions are not finite. Are features far out of range?")
-        splits = [graph.split for graph in self.visible]
+        splits = [each.split for each in self.visible]
         names, scores = np.array(split_names(splits)), {}
         for name, part in _PARTS.items():
-            nodes = torch.from_numpy(names == name) & self.graph.labelled()
+            nodes = torch.from_numpy(names == name) & self.examples.labelled()
             if count := int(nodes.sum()):
-                found = self.task.scores(estimates[nodes], self.graph.labels[nodes])
+                found = self.task.scores(estimates[nodes], self.examples.labels[nodes])
                 scores[part] = {"nodes": count, **found}
         columns = prediction_columns(self.graph, estimates, splits, self.task)
         return Predictions(columns, estimates, scores)
@@ -125,13 +136,13 @@ class Predictor:
     def _mean_estimates(self) -> Tensor:
         """A seed at a time, since the outputs of one can take gigabytes."""
         mean, outputs = MeanOverSeeds(), self.outputs()
-        for seed, graph in zip(self.seeds, self.visible, strict=True):
-            mean.add(seed.model.task.estimates(next(outputs)).numpy(), graph.split.numpy())
+        for seed, visible in zip(self.seeds, self.visible, strict=True):
+            mean.add(seed.model.task.estimates(next(outputs)).numpy(), visible.split.numpy())
         return mean.estimates()
 
     def embed(self) -> Tensor:
         """By the first seed: each seed has a space of its own, so a mean would mean nothing."""
-        return self.visible[0].derived(_embedding, self.seeds[0]).detach().clone()
+        return self.graph.derived(_embedding, self.seeds[0], self.visible[0]).detach().clone()
 
     def embeddings(self) -> NodeTable:
         embeddings = self.embed()
@@ -139,20 +150,24 @@ class Predictor:
 
 
 @torch.no_grad()
-def _outputs(seed: SavedSeed, graph: Graph, nodes: Tensor | slice) -> Tensor:
-    """Of a large graph, the embeddings are kept, since many classes make the outputs larger."""
+def _logits(graph: FullGraph, seed: SavedSeed, visible: Examples, nodes: Tensor | slice) -> Tensor:
+    """Of a large graph, the embeddings are kept, since many classes make the logits larger."""
     if _within_memory(graph, seed) is graph:
-        return graph.derived(seed.model)[nodes]
-    return seed.model.classify(graph.derived(_embedding, seed)[nodes])
+        return graph.derived(_all_logits, seed, visible)[nodes]
+    return seed.model.classify(graph.derived(_embedding, seed, visible)[nodes])
 
 
-def _embedding(graph: Graph, seed: SavedSeed) -> Tensor:
+def _all_logits(graph: FullGraph, seed: SavedSeed, visible: Examples) -> Tensor:
+    return seed.model.logits(Batch.of_all(graph, visible))
+
+
+def _embedding(graph: FullGraph, seed: SavedSeed, visible: Examples) -> Tensor:
     given = _within_memory(graph, seed)
     with changing_shapes(given is not graph):
-        return seed.model.embed(given)
+        return seed.model.states(Batch.of_all(given, visible))
 
 
-def _within_memory(graph: Graph, seed: SavedSeed) -> Graph:
+def _within_memory(graph: FullGraph, seed: SavedSeed) -> Graph:
     """A large graph is read in chunks, whichever loader the model was trained with."""
     if not seed.model.can_sample:
         return graph
@@ -162,7 +177,7 @@ def _within_memory(graph: Graph, seed: SavedSeed) -> Graph:
     return graph if graph.extent <= _WHOLE_UP_TO or seed.model.knows_nodes else in_chunks(graph)
 
 
-def conformed(graph: Graph, trained: Schema) -> Graph:
+def conformed(graph: FullGraph, trained: Schema) -> FullGraph:
     """The graph with its types and relations at the positions that the model knows them by."""
     given = graph.schema
     types = _positions("node type", *([t.name for t in s.node_types] for s in (given, trained)))
@@ -190,11 +205,10 @@ def conformed(graph: Graph, trained: Schema) -> Graph:
             )
     sized = (replace(then, count=now.count, context=now.context) for now, then in pairs)
     return replace(
-        graph,
+        graph.with_relations(relations),
         schema=replace(trained, node_types=tuple(sized)),
         features=tuple(graph.features[position] for position in types),
         ids=tuple(graph.ids[position] for position in types),
-        edges=tuple(graph.edges[position] for position in relations),
     )
 
 
@@ -205,10 +219,10 @@ def _positions(kind: str, given: list[str], trained: list[str]) -> list[int]:
     return [given.index(name) for name in trained]
 
 
-def _in_order_of_training(graph: Graph, seed: SavedSeed) -> Graph:
-    orders = []
+def _in_order_of_training(data: LabelledGraph, seed: SavedSeed) -> LabelledGraph:
+    graph, orders = data.graph, []
     for node_type, trained in enumerate(seed.model.schema.node_types):
-        found = seed.roster.find(graph, node_type)
+        found = seed.seen_nodes.find(graph, node_type)
         known = int((found >= 0).sum())
         if not len(found) == known == trained.count:
             raise HetlabError(
@@ -218,4 +232,9 @@ def _in_order_of_training(graph: Graph, seed: SavedSeed) -> Graph:
                 "a model that has no such vectors (model.embeddings=false, where it is a setting)."
             )
         orders.append(found.argsort())
-    return replace(subgraph(graph, orders), schema=seed.model.schema)
+    ordered = replace(subgraph(graph, orders), schema=seed.model.schema)
+    return LabelledGraph(ordered, _renumbered(data.examples, orders[graph.schema.target]))
+
+
+def _renumbered(examples: Examples, rows: Tensor) -> Examples:
+    return Examples.per_node(examples.labels[rows], examples.split[rows])

@@ -3,13 +3,11 @@
 import math
 import time
 from dataclasses import dataclass
-from functools import partial
 from statistics import fmean
 
 from hetlab.analysis.edits import without_relations
 from hetlab.analysis.predictor import Predictor
-from hetlab.graph import Graph, Split
-from hetlab.graph.reverses import reverses
+from hetlab.graph import Split
 
 
 @dataclass(frozen=True)
@@ -46,8 +44,9 @@ def relation_importance(predictor: Predictor, seconds: float = math.inf) -> Rela
 
     def score(variant: Predictor) -> float:
         by_seed = zip(predictor.seeds, variant.estimates(nodes), nodes, strict=True)
-        scores = (seed.model.task.scores(x, graph.labels[own]) for seed, x, own in by_seed)
-        return fmean(each[task.monitor] for each in scores)
+        labels = predictor.examples.labels
+        scores = (seed.model.task.scores(x, labels[own], task.monitor) for seed, x, own in by_seed)
+        return fmean(each.get(task.monitor, math.nan) for each in scores)
 
     def priority(pair: tuple[int, ...]) -> tuple[bool, int]:
         receivers = {schema.relations[k].receiver for k in pair}
@@ -60,10 +59,12 @@ def relation_importance(predictor: Predictor, seconds: float = math.inf) -> Rela
 
     whole = score(predictor) if all(map(len, nodes)) else None
     weights, effects = _mean_weights(predictor), []
-    for pair in sorted(_with_reverses(graph), key=priority):
+    # One direction alone would seem to matter just because the states of the other pass by it.
+    pairs = {tuple(sorted({k, k if x is None else x})) for k, x in enumerate(graph.reverses)}
+    for pair in sorted(sorted(pairs), key=priority):
         fall = None
         if whole is not None and time.monotonic() < deadline:
-            without = score(predictor.edited(partial(without_relations, relations=pair)))
+            without = score(predictor.on(without_relations(graph, pair)))
             fall = whole - without if task.higher_is_better else without - whole
         k, *reverse = pair
         label, edges = schema.relation_label(k), graph.edges[k].shape[1]
@@ -78,16 +79,6 @@ def relation_importance(predictor: Predictor, seconds: float = math.inf) -> Rela
         if name not in labels
     }
     return RelationImportance(task.monitor, whole, effects, weights, paths)
-
-
-def _with_reverses(graph: Graph) -> list[tuple[int, ...]]:
-    """One direction alone would seem to matter just because the states of the other pass by it."""
-    keys = [(each.sender, each.name, each.receiver) for each in graph.schema.relations]
-    partners = reverses(dict(zip(keys, graph.edges, strict=True)))
-    position = {key: k for k, key in enumerate(keys)}
-    return sorted(
-        {tuple(sorted({position[key], position[partners.get(key, key)]})) for key in keys}
-    )
 
 
 def _mean_weights(predictor: Predictor) -> dict[str, dict[str, float]]:

@@ -13,11 +13,11 @@ from hetlab.data.loaders import ChunkSize
 from hetlab.errors import HetlabError, unknown
 from hetlab.graph import Schema
 from hetlab.models.base import NodeModel
+from hetlab.models.checkpoint import read_checkpoint
 from hetlab.settings import flattened
-from hetlab.training.checkpoint import Checkpoint
 from hetlab.training.folder import RunFolder
 from hetlab.training.result import common_scores
-from hetlab.training.roster import Roster
+from hetlab.training.seen import SeenNodes
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class SavedSeed:
     seed: int
     epoch: int
     model: NodeModel
-    roster: Roster
+    seen_nodes: SeenNodes
     chunk_size: ChunkSize | None = None
     """That of its evaluation, if it was trained on samples."""
 
@@ -56,10 +56,12 @@ class SavedRun:
         return _read(path, json.loads, "runs") if path.exists() else None
 
     def _read_seed(self, seed: int) -> SavedSeed:
-        kept = Checkpoint.load(self.folder.checkpoint(seed))
-        roster = Roster.load(self.folder.roster(seed))
+        kept = read_checkpoint(self.folder.checkpoint(seed))
+        seen_nodes = SeenNodes.load(self.folder.seen_nodes(seed))
         chunk_size = dict(flattened(self.config)).get("loader.chunk_size")
-        return SavedSeed(seed, kept.epoch, kept.model(), roster, chunk_size)
+        return SavedSeed(
+            seed, kept["epoch"], NodeModel.from_checkpoint(kept), seen_nodes, chunk_size
+        )
 
     def mean_scores(self, part: str) -> dict[str, float]:
         """On "val" or "test", over the seeds. Empty if none finished."""

@@ -1,4 +1,4 @@
-"""Scores in detail: by class, and beside a guess that ignores the data."""
+"""Scores in detail by class."""
 
 from dataclasses import dataclass
 
@@ -6,18 +6,8 @@ import torch
 from torch import Tensor
 from torchmetrics.functional import classification
 
-from hetlab.graph import Schema, Split
-from hetlab.training.roster import Roster
-
-
-def majority_estimates(roster: Roster, schema: Schema, nodes: int) -> Tensor:
-    """For every node, the training labels' class shares or, in regression, their mean."""
-    labels = roster.labels[roster.split == Split.TRAIN]
-    if schema.task == "multiclass":
-        mean = torch.bincount(labels, minlength=len(schema.classes)) / len(labels)
-    else:
-        mean = labels.mean(0)
-    return mean.expand(nodes, *mean.shape)
+from hetlab.graph import Schema
+from hetlab.tasks.classification import Classification
 
 
 @dataclass(frozen=True)
@@ -31,27 +21,17 @@ class ClassScores:
 
 
 def class_scores(
-    schema: Schema, decided: Tensor, majority: Tensor, labels: Tensor
+    task: Classification, decided: Tensor, majority: Tensor, labels: Tensor
 ) -> list[ClassScores]:
     """The largest class first."""
-
-    def counts(predictions: Tensor) -> Tensor:
-        classes = len(schema.classes)
-        if schema.task == "multilabel":
-            found = classification.multilabel_stat_scores(
-                predictions, labels.long(), classes, 0.5, None
-            )
-        else:
-            known = labels.clamp(max=classes)
-            found = classification.multiclass_stat_scores(predictions, known, classes + 1, None)
-        return found[:classes].T
 
     def f1(hits: Tensor, false_alarms: Tensor, _: Tensor, misses: Tensor, __: Tensor) -> Tensor:
         return 2 * hits / (2 * hits + false_alarms + misses)
 
-    hits, false_alarms, _, _, nodes = ours = counts(decided)
-    columns = nodes, hits / (hits + false_alarms), hits / nodes, f1(*ours), f1(*counts(majority))
-    rows = map(ClassScores, schema.classes, *(each.nan_to_num().tolist() for each in columns))
+    hits, false_alarms, _, _, nodes = ours = task.class_counts(decided, labels).T
+    guessed = task.class_counts(majority, labels).T
+    columns = nodes, hits / (hits + false_alarms), hits / nodes, f1(*ours), f1(*guessed)
+    rows = map(ClassScores, task.classes, *(each.nan_to_num().tolist() for each in columns))
     return sorted(rows, key=lambda row: -row.nodes)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pkgutil
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,16 +16,18 @@ from hetlab.analysis.predictor import NodeTable, Predictions, Predictor
 from hetlab.analysis.relations import RelationImportance, relation_importance
 from hetlab.analysis.report import report_after_training, write_report
 from hetlab.analysis.saved import SavedRun
-from hetlab.config.build import instantiate
-from hetlab.config.checking import check_value
+from hetlab.config import build
+from hetlab.config.checking import arguments_of, check_value
 from hetlab.data.module import GraphData
 from hetlab.data.pyg import PygData
 from hetlab.data.storage import load_graph
 from hetlab.data.subset import Subset
 from hetlab.errors import HetlabError
-from hetlab.graph import Graph
+from hetlab.graph import LabelledGraph
+from hetlab.host import torch_defaults
 from hetlab.models.base import NodeModel
 from hetlab.settings import Count
+from hetlab.targets import nested_targets
 from hetlab.training.folder import RunFolder
 
 
@@ -42,16 +43,17 @@ class TrainedRun:
     the run was trained on. Without it, the method uses the training data.
     """
 
+    @torch_defaults()
     def __init__(
         self,
         path: Path,
         seed: int | None = None,
-        graph: Graph | None = None,
+        data: LabelledGraph | None = None,
         scratch: TemporaryDirectory[str] | None = None,
     ) -> None:
         self._saved = SavedRun(path, seed)
         # The scratch folder, if the run is in one, lasts as long as this object.
-        self._graph, self._scratch = graph, scratch
+        self._data, self._scratch = data, scratch
 
     @property
     def path(self) -> Path:
@@ -89,17 +91,21 @@ class TrainedRun:
     def embeddings(self) -> NodeTable:
         return self.embed()
 
+    @torch_defaults()
     def predict(self, data: Any = None) -> Predictions:
         return self.on(data).predictions()
 
+    @torch_defaults()
     def embed(self, data: Any = None) -> NodeTable:
         """What the output layer reads for each target node, in the first seed's model."""
         return self.on(data).embeddings()
 
+    @torch_defaults()
     def relation_importance(self, data: Any = None) -> RelationImportance:
         """The learned weight of each relation, and the fall in validation score without it."""
         return relation_importance(self.on(data))
 
+    @torch_defaults()
     def explain(
         self, node: Any, data: Any = None, *, class_name: Any = None, top: int = 10
     ) -> Explanation:
@@ -110,12 +116,14 @@ class TrainedRun:
         number = find_node(predictor.graph, [str(part) for part in parts])
         return explain_node(predictor, number, None if class_name is None else str(class_name), top)
 
+    @torch_defaults()
     def report(self, path: str | PathLike[str] | None = None) -> Path:
         """Write the HTML report: by default, as report.html in the run's folder."""
         file = self._saved.folder.report if path is None else Path(path).expanduser()
         write_report(self._saved, self.on(), file)
         return file
 
+    @torch_defaults()
     def save(self, path: str | PathLike[str]) -> Path:
         """Copy the run into a folder. A run that is already there moves into earlier_N."""
         folder = RunFolder(Path(path).expanduser().absolute())
@@ -130,8 +138,8 @@ class TrainedRun:
         folder.set_aside_earlier_run()
         for file in self._saved.folder.contents():
             (shutil.copytree if file.is_dir() else shutil.copy2)(file, folder.path / file.name)
-        if self._scratch and self._graph and not folder.report.exists():
-            report_after_training(folder, self._graph, self.config["report"])
+        if self._scratch and self._data and not folder.report.exists():
+            report_after_training(folder, self._data, self.config["report"])
         return folder.path
 
     def files(self, data: Any = None) -> list[Path]:
@@ -142,6 +150,7 @@ class TrainedRun:
                 files += self._data_set(path).source_files()
         return files
 
+    @torch_defaults()
     def on(self, data: Any = None) -> Predictor:
         """The models on some data. The result can stand for `data`, to read files only once."""
         if isinstance(data, Predictor):
@@ -153,8 +162,8 @@ class TrainedRun:
     @cached_property
     def _on_training_data(self) -> Predictor:
         folder, path = self._saved.folder, self.config["dataset"].get("path")
-        if self._graph is not None:
-            graph = self._graph
+        if self._data is not None:
+            graph = self._data
         elif folder.graph.exists():
             graph = load_graph(folder.graph)
         elif path and not Path(path).exists():
@@ -163,12 +172,14 @@ class TrainedRun:
             graph = self._read_like_training(_instantiate(self.config["dataset"]))
         return Predictor.of(self._saved.seeds, graph)
 
-    def _read_like_training(self, data: GraphData) -> Graph:
+    def _read_like_training(self, data: GraphData) -> LabelledGraph:
         kept = Subset(relations=self.config["dataset"].get("relations"))
         return kept.of(data.read_like(self._saved.schema))
 
     def _data_set(self, data: Any) -> GraphData:
         settings = self.config["dataset"]
+        if isinstance(data, GraphData):
+            return data
         if not isinstance(data, str | PathLike):
             return PygData(data, fold=settings.get("fold", 0))
         if "path" not in settings or self._saved.folder.graph.exists():
@@ -186,10 +197,6 @@ class TrainedRun:
 
 def _instantiate(settings: dict[str, Any]) -> GraphData:
     """A run's folder may come from anyone, so its config can name data sets and nothing else."""
-    try:
-        cls = pkgutil.resolve_name(settings["_target_"])
-    except (ImportError, AttributeError, ValueError):
-        cls = None
-    if not (isinstance(cls, type) and issubclass(cls, GraphData)):
-        raise HetlabError(f"The run's data set, {settings['_target_']}, is no GraphData class.")
-    return instantiate("dataset", settings)
+    for path in nested_targets(arguments_of(settings)):
+        raise HetlabError(f"The run's data set needs {path}, which opening a run does not call.")
+    return build.data(settings)

@@ -56,9 +56,10 @@ def report_on(folder: Path, out: Path | None, logger: dict[str, Any] | None) -> 
 
     report = write_report(folder, out or folder / "report", lambda run: hetlab.load(run).on())
     if logger:
-        from hetlab.config.build import instantiate
+        from hetlab.training.tracking import wandb_settings
 
-        report.log_to(instantiate("logger", logger))
+        if settings := wandb_settings(logger):
+            report.log_to_wandb(settings)
     return report
 
 

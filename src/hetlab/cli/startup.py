@@ -9,6 +9,6 @@ from functools import cache
 def import_libraries() -> None:
     """Torch and Lightning make many lasting objects. Searching them for garbage takes a second."""
     gc.disable()
-    importlib.import_module("hetlab.config.build")
+    importlib.import_module("hetlab.train")
     gc.freeze()
     gc.enable()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from collections import Counter
@@ -35,7 +36,9 @@ def run_sweep(overrides: Sequence[str], config_folder: Path | None) -> None:
     import_libraries()
     from hetlab.studies.plan import label
     from hetlab.studies.sweep import Sweep
+    from hetlab.training.tracking import wandb_settings
 
+    os.environ.pop("WANDB_RUN_ID", None)  # One id cannot serve the jobs' many runs.
     sweep = Sweep(command, requests)
     for cell in sweep.cells:
         if cell.status != "pending" and cell.reason:
@@ -49,7 +52,7 @@ def run_sweep(overrides: Sequence[str], config_folder: Path | None) -> None:
         raise
     for plan in sweep.plans:
         settings = plan.jobs[0][1].settings
-        if settings["report"] and (plan.request.store or settings["logger"]["name"] != "csv"):
+        if settings["report"] and (plan.request.store or wandb_settings(settings["logger"])):
             report_after_sweep(plan.request.folder, settings["logger"])
     _summarise(sweep, "For its tables: hetlab report")
     if failed := [cell for cell in sweep.cells if cell.status in ("failed", "pending")]:

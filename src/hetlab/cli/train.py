@@ -1,18 +1,14 @@
 """`hetlab train`: Hydra's command line, sweeps included."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import re
 import shlex
 import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -21,12 +17,8 @@ from omegaconf import DictConfig
 
 from hetlab.cli import even_if_unread
 from hetlab.cli.startup import import_libraries
-from hetlab.config.compose import CONF, expand_depth, explaining_mistakes, resolve
+from hetlab.config.compose import CONF, explaining_mistakes, resolve, with_shorthands
 from hetlab.errors import HetlabError
-
-if TYPE_CHECKING:
-    from hetlab.training.cluster import Place
-    from hetlab.training.run import Run
 
 _PATHS = ("dataset.path", "dataset.labels", "hydra.run.dir", "hydra.sweep.dir", "study.root")
 _SWEEPING = ("-m", "--multirun", "hydra.mode=MULTIRUN")
@@ -34,7 +26,7 @@ _SHOWING = {"-h", "--help", "--hydra-help", "--version", "-c", "--cfg", "-i", "-
 
 
 def main(arguments: Sequence[str]) -> None:
-    arguments = expand_depth([with_quoted_path(each) for each in arguments])
+    arguments = with_shorthands([with_quoted_path(each) for each in arguments])
     # Hydra then raises its errors in place of printing them, and they can be put more shortly.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     single = [each for each in arguments if each not in _SWEEPING]
@@ -42,9 +34,12 @@ def main(arguments: Sequence[str]) -> None:
     if sweeps and not _SHOWING & {each.partition("=")[0] for each in arguments}:
         _sweep(single)
         return
+    # Lightning adds overrides to the command of a further process, so flags go before them all.
+    single.sort(key=lambda each: "=" in each and not each.startswith("-"))
+    command = [*sys.argv[: max(len(sys.argv) - len(arguments), 1)], *single]
     sys.argv = ["hetlab train", *single]
     with explaining_mistakes(arguments):
-        hydra.main(str(CONF), "train", version_base="1.3")(_job)()
+        hydra.main(str(CONF), "train", version_base="1.3")(lambda config: _job(config, command))()
 
 
 def _sweep(arguments: Sequence[str]) -> None:
@@ -71,11 +66,11 @@ def with_quoted_path(argument: str) -> str:
     return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
 
 
-def _job(config: DictConfig) -> None:
-    job = HydraConfig.get()
+def _job(config: DictConfig, command: list[str]) -> None:
+    sys.argv, job = command, HydraConfig.get()
     path = Path(job.runtime.output_dir)
     try:
-        settings = resolve(config, job.overrides.task)
+        settings = resolve(config, [*job.overrides.task, *job.overrides.hydra])
         if settings["resume"] and not any("hydra.run.dir=" in each for each in job.overrides.hydra):
             raise HetlabError("resume=true needs the run's folder: add hydra.run.dir=DIR.")
         _train(settings, path)
@@ -88,60 +83,63 @@ def _train(settings: dict[str, Any], path: Path) -> None:
     import_libraries()
     from hetlab.analysis.report import report_after_training
     from hetlab.cli.display import show_result, show_seed
-    from hetlab.config.build import build_run
+    from hetlab.config import build
+    from hetlab.train import train
     from hetlab.training.folder import RunFolder
 
-    run, folder = build_run(settings, may_distribute=True), RunFolder(path)
-    if run.place and run.place.rank:
-        _assist(settings, path, run.place)
-        return
-    try:
-        with _among_processes(run, settings, path):
-            result = run.train(folder, on_seed=even_if_unread()(show_seed))
-    except KeyboardInterrupt:
-        print(
-            f"Interrupted. Finished seeds and the best checkpoint so far are in {path}\n"
-            f"To go on, add to the command: resume=true hydra.run.dir={shlex.quote(str(path))}",
-            file=sys.stderr,
-        )
-        raise
-    with even_if_unread():
-        show_result(result, path)
-    report_after_training(folder, run.data.graph, settings["report"])
-    if folder.report.exists():
+    data, folder = build.data(settings["dataset"]), RunFolder(path)
+    with _among_processes(settings, path) as (settings, speaks):
+        show = even_if_unread()(show_seed) if speaks else lambda seed: None
+        result = train(settings, path, data, on_seed=show)
+    if speaks:
         with even_if_unread():
-            print(f"Report: {folder.report}")
+            show_result(result, path)
+        report_after_training(folder, data.labelled_graph, settings["report"])
+        if folder.report.exists():
+            with even_if_unread():
+                print(f"Report: {folder.report}")
 
 
-def _among_processes(run: Run, settings: dict[str, Any], path: Path) -> AbstractContextManager:
-    from hetlab.training.cluster import together
+@contextmanager
+def _among_processes(settings: dict[str, Any], path: Path) -> Iterator[tuple[dict[str, Any], bool]]:
+    """Gives the settings, and whether this process is the first. Others say only what fails."""
+    import torch
 
-    if not run.place:
-        return nullcontext()
-    gpu, devices = None, run.trainer["devices"]
-    if run.trainer["accelerator"] == "cuda":
-        gpu = (devices if isinstance(devices, list) else range(devices))[run.place.local_rank]
-    return together(run.place, gpu, partial(_assist, settings, path))
+    from hetlab.config import build
+    from hetlab.config.checking import checked
+    from hetlab.training import cluster
 
-
-def _assist(settings: dict[str, Any], path: Path, place: Place) -> None:
-    """Any process but the first. It speaks only of its own errors, or for its machine."""
-    import_libraries()
-    from hetlab.config.build import build_run
-    from hetlab.training.cluster import LostProcess
-
+    trainer, rank, local_rank = checked(settings, may_distribute=True)["trainer"], 0, 0
     try:
-        run = replace(build_run(settings, may_distribute=True), place=place)
-        with _among_processes(run, settings, path):
-            run.assist(on_start=partial(_remove_if_empty, path))
-    except LostProcess as error:
-        sys.exit(1 if place.local_rank else f"Error: {error}")
-    except (HetlabError, OSError) as error:
-        sys.exit(f"Error in process {place.rank}: {error}")
+        with ExitStack() as stack:
+            if trainer.get("strategy") == "ddp":
+                accelerator = build.accelerator(trainer)
+                gpus = torch.cuda.device_count() if accelerator == "cuda" else 0
+                launcher, trainer = cluster.launcher_of(trainer, gpus)
+                devices, nodes = trainer["devices"], trainer["num_nodes"]
+                stack.enter_context(
+                    cluster.together(
+                        launcher, accelerator=accelerator, devices=devices, num_nodes=nodes
+                    )
+                )
+                if rank := launcher.global_rank():
+                    local_rank = launcher.local_rank()
+                    _remove_if_empty(path)
+            yield settings | {"trainer": trainer}, rank == 0
     except KeyboardInterrupt:
-        sys.exit(130)
-    finally:
-        _remove_if_empty(path)
+        if rank == 0:
+            print(
+                f"Interrupted. Finished seeds and the best checkpoint so far are in {path}\n"
+                f"To go on, add to the command: resume=true hydra.run.dir={shlex.quote(str(path))}",
+                file=sys.stderr,
+            )
+        raise
+    except cluster.LostProcess as error:
+        sys.exit(1 if local_rank else f"Error: {error}")
+    except (HetlabError, OSError) as error:
+        if rank == 0:
+            raise
+        sys.exit(f"Error in process {rank}: {error}")
 
 
 def _remove_if_empty(path: Path) -> None:

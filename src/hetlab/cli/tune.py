@@ -14,7 +14,6 @@ from hetlab.errors import HetlabError, require
 
 if TYPE_CHECKING:
     from hetlab.studies.tuning.command import Tuning
-    from hetlab.studies.tuning.trials import Trial, Trials
 
 _DEFAULT_TRIALS = "50"
 
@@ -53,50 +52,43 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _search(tuning: "Tuning", total: int) -> None:
-    search = tuning.search
+    from hetlab.analysis.formatting import format_score
+    from hetlab.cli.display import show_table
+    from hetlab.studies.tuning.trials import summary
+
+    def score(trial: dict[str, Any]) -> str:
+        return trial["state"] if trial["score"] is None else format_score(name, trial["score"])
+
+    search, name = tuning.search, tuning.search.task.monitor
     fixed = f", holding {', '.join(tuning.fixed)} fixed" if tuning.fixed else ""
     with even_if_unread():
         print(f"Searching {', '.join(search.space)}{fixed}, in {search.folder}")
     try:
-        for trial in search.until(total):
-            if trial is search.record.best:
-                tuning.write_winner(trial.settings)
+        for trial in map(summary, search.until(total)):
+            line = (
+                f"{score(trial)} ({trial['reason']})"
+                if trial["reason"]
+                else f"validation {name} {score(trial)}"
+            )
+            if (best := search.trials.best) and best.number == trial["number"]:
+                tuning.write_winner(trial["settings"])
+                line += ", the best so far"
             with even_if_unread():
-                print(_line(trial, search.record, total))
+                print(f"trial {trial['number'] + 1}/{total}: {line}")
     except KeyboardInterrupt:
         print("Interrupted. The same command goes on from here.", file=sys.stderr)
         raise
-    record = search.record
-    if record.best is None:
-        raise HetlabError(f"No trial finished. The first failed with: {record.trials[0].reason}")
-    command = tuning.write_winner(record.best.settings)
-    if len(record.trials) < total:
-        print(f"The space holds no more than these {len(record.trials)} trials.")
-    _show_winner(record.best, record)
+    trials = [summary(each) for each in search.trials.study.trials]
+    if (best := search.trials.best) is None:
+        raise HetlabError(f"No trial finished. The first failed with: {trials[0]['reason']}")
+    shown = trials[0], trials[best.number]
+    command = tuning.write_winner(shown[1]["settings"])
+    if len(trials) < total:
+        print(f"The space holds no more than these {len(trials)} trials.")
+    rows = [(key, *(_value(each["settings"][key]) for each in shown)) for key in search.space]
+    print(f"\nThe best of {len(trials)} trials is trial {best.number + 1}.")
+    show_table(("setting", "before", "best"), [*rows, (f"validation {name}", *map(score, shown))])
     print(f"Train it, and see its test scores, with:\n{command}")
-
-
-def _line(trial: "Trial", record: "Trials", total: int) -> str:
-    score = _score(trial, record)
-    outcome = f"{score} ({trial.reason})" if trial.reason else f"validation {record.score} {score}"
-    mark = ", the best so far" if trial is record.best else ""
-    return f"trial {trial.number + 1}/{total}: {outcome}{mark}"
-
-
-def _show_winner(best: "Trial", record: "Trials") -> None:
-    from hetlab.cli.display import show_table
-
-    shown = record.trials[0], best
-    rows = [(name, *(_value(each.settings[name]) for each in shown)) for name in best.settings]
-    rows.append((f"validation {record.score}", *(_score(each, record) for each in shown)))
-    print(f"\nThe best of {len(record.trials)} trials is trial {best.number + 1}.")
-    show_table(("setting", "before", "best"), rows)
-
-
-def _score(trial: "Trial", record: "Trials") -> str:
-    from hetlab.analysis.formatting import format_score
-
-    return trial.state if trial.score is None else format_score(record.score, trial.score)
 
 
 def _value(value: Any) -> str:

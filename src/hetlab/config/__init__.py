@@ -1,1 +1,1 @@
-"""The edge where Hydra's configs become plain, checked arguments."""
+"""Composing Hydra's configs, checking them, and building what they name."""

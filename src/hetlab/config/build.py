@@ -1,142 +1,133 @@
-"""From resolved settings to a run."""
+"""The objects that a checked config names."""
 
-import pkgutil
+from collections.abc import Sequence
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import torch
-from annotated_types import Ge, MinLen
-from pytorch_lightning import Trainer
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import Checkpoint, ProgressBar
+from pytorch_lightning.loggers import Logger
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.strategies import Strategy
+from pytorch_lightning.utilities import rank_zero_only
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from hetlab.config.checking import check_arguments, check_value
+from hetlab.config.checking import arguments_of, check_arguments
+from hetlab.data.loaders import Full
 from hetlab.data.module import GraphData
 from hetlab.data.subset import Subset
-from hetlab.errors import HetlabError, require, unknown
-from hetlab.settings import DATA_PATHS, Count, ReportSetting, Seed
-from hetlab.training.checkpoint import ModelSpec
-from hetlab.training.cluster import Place, find_place
-from hetlab.training.run import FIXED_TRAINER_SETTINGS, Run
+from hetlab.errors import HetlabError, require
+from hetlab.graph import Schema
+from hetlab.models.base import NodeModel
+from hetlab.targets import built, locate, nested_targets
 
-_TOP_LEVEL = {
-    "seed": Seed,
-    "runs": Count,
-    "workers": Count,
-    "patience": Count,
-    "resume": bool,
-    "check_memory": bool,
-    "report": ReportSetting,
-}
-_SECTIONS = ("model", "dataset", "loader", "trainer", "logger")
-_TRAINER = {"max_epochs": Count, "accelerator": Literal["auto", "cpu", "cuda"], "devices": Any}
-_DDP = {
-    "devices": Literal["auto"] | Count | Annotated[list[Annotated[int, Ge(0)]], MinLen(1)],
-    "num_nodes": Literal["auto"] | Count,
-}
+Section = dict[str, Any]
+_OF_LIGHTNING = ("interval", "frequency", "monitor")
 
 
-def build_run(
-    settings: dict[str, Any], data: GraphData | None = None, *, may_distribute: bool = False
-) -> Run:
-    """The run that the settings describe, on their data set unless `data` is given."""
-    if extra := settings.keys() - {*_TOP_LEVEL, *_SECTIONS}:
-        raise unknown("setting", min(extra), [*_SECTIONS, *_TOP_LEVEL])
-    for key, annotation in _TOP_LEVEL.items():
-        check_value(key, settings[key], annotation)
-    spec = ModelSpec(settings["model"]["_target_"], _arguments(settings["model"]))
-    check_arguments("model", spec.settings, spec.model_class())
-    trainer, place = settings["trainer"], None
-    if trainer.get("strategy") == "ddp":
-        if not may_distribute:
-            raise HetlabError(
-                "trainer=ddp is for one `hetlab train` command, not for -m, tune or Python. "
-                "Train each configuration by itself, or spread them with workers=N."
-            )
-        trainer, place = _distributed(settings)
-        settings = settings | {"trainer": trainer}  # A run resumes on as many processes.
-    return Run(
-        spec,
-        data or instantiate("dataset", settings["dataset"]),
-        range(settings["seed"], settings["seed"] + settings["runs"]),
-        settings["patience"],
-        _checked_trainer(trainer, settings["workers"], place),
-        settings | {"dataset": _with_absolute_paths(settings["dataset"])},
-        instantiate("logger", settings["logger"]),
-        loader=instantiate("loader", settings["loader"]),
-        workers=settings["workers"],
-        resume=settings["resume"],
-        checks_memory=settings["check_memory"],
-        place=place,
-    )
+def seeds(config: Section) -> range:
+    return range(config["seed"], config["seed"] + config["runs"])
 
 
-def instantiate(section: str, settings: dict[str, Any]) -> Any:
-    cls = pkgutil.resolve_name(settings["_target_"])
-    arguments = _arguments(settings)
-    shared = (each.name for each in fields(Subset) if section == "dataset")
-    subset = {key: arguments.pop(key) for key in shared if key in arguments}
-    check_arguments(section, subset, Subset)
-    check_arguments(section, arguments, cls)
-    made = cls(**arguments)
-    if subset:
-        made.subset = Subset(**subset)
+def data(settings: Section) -> GraphData:
+    kind, arguments = locate(settings["_target_"], GraphData), arguments_of(settings)
+    subset = {x.name: arguments.pop(x.name) for x in fields(Subset) if x.name in arguments}
+    check_arguments("dataset", subset, Subset)
+    check_arguments("dataset", arguments, kind)
+    made = kind(**{key: built(f"dataset.{key}", value) for key, value in arguments.items()})
+    made.subset = Subset(**subset)
+    # Opening a run never calls what its folder names, so it could not build these again.
+    made.in_memory |= any(nested_targets(arguments))
     return made
 
 
-def _arguments(settings: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if key not in ("_target_", "name")}
+def loader(settings: Section) -> Full:
+    kind = locate(settings["_target_"], Full)
+    check_arguments("loader", arguments_of(settings), kind)
+    return kind(**arguments_of(settings))
 
 
-def _with_absolute_paths(dataset: dict[str, Any]) -> dict[str, Any]:
-    """For the record, so that `hetlab predict` finds the data from any working folder."""
-    paths = (key for key in DATA_PATHS if isinstance(dataset.get(key), str))
-    return dataset | {key: str(Path(dataset[key]).expanduser().absolute()) for key in paths}
+def model(config: Section, schema: Schema) -> NodeModel:
+    kind = locate(config["model"]["_target_"], NodeModel)
+    made = kind.from_settings(schema, arguments_of(config["model"]))
+    made.choose_by(config["metric"])
+    if config["optimizer"]:
+        made.optimizer_factory = partial(_optimizer, config["optimizer"])
+    if config["scheduler"]:
+        made.scheduler_factory = partial(_scheduler, config["scheduler"])
+    return made
 
 
-def _checked_trainer(trainer: dict[str, Any], workers: int, place: Place | None) -> dict[str, Any]:
-    for key, annotation in _TRAINER.items():
-        check_value(f"trainer.{key}", trainer[key], annotation)
-    if fixed := trainer.keys() & {*FIXED_TRAINER_SETTINGS, "logger", "callbacks"}:
-        raise HetlabError(f"hetlab sets trainer.{min(fixed)} itself.")
-    check_arguments("trainer", trainer, Trainer)
-    precision = trainer.get("precision")
-    rule = "32, which the sparse kernels need"
-    require(precision in (None, 32, "32", "32-true"), "trainer.precision", rule, precision)
-    if not place:
-        devices, nodes = trainer["devices"], trainer.get("num_nodes", 1)
-        single = devices == 1 or (isinstance(devices, list) and len(devices) == 1)
-        require(single, "trainer.devices", "1, or one GPU as in [2], unless trainer=ddp", devices)
-        require(nodes == 1, "trainer.num_nodes", "1 unless trainer=ddp", nodes)
-    accelerator = _accelerator(trainer)
-    require(accelerator == "cpu" or workers == 1, "workers", "1 unless trainer=cpu", workers)
-    return trainer | {"accelerator": accelerator}
+def _optimizer(settings: Section, groups: list[Section]) -> Optimizer:
+    """`lr` and `weight_decay` are the model's, unless they are given here."""
+    settings = {key: value for key, value in settings.items() if value is not None}
+    given = {key: settings[key] for key in ("lr", "weight_decay") if key in settings}
+    return _called("optimizer", settings, [group | given for group in groups])
 
 
-def _accelerator(trainer: dict[str, Any]) -> str:
-    accelerator = trainer["accelerator"]
-    if accelerator == "auto":
+def _scheduler(settings: Section, optimizer: Optimizer) -> Section:
+    own = {key: value for key, value in settings.items() if key not in _OF_LIGHTNING}
+    scheduler = _called("scheduler", own, optimizer)
+    usual = {"monitor": "val_loss", "strict": False} if type(scheduler) is ReduceLROnPlateau else {}
+    return usual | {key: settings[key] for key in settings.keys() - own} | {"scheduler": scheduler}
+
+
+def _called(section: str, settings: Section, argument: Any) -> Any:
+    require("_target_" in settings, section, "an option, or settings with a _target_", settings)
+    make = built(
+        section, {key: settings[key] for key in settings.keys() - {"name"}}, _partial_=True
+    )
+    try:
+        return make(argument)
+    except (TypeError, ValueError) as error:
+        raise HetlabError(f"{section} cannot be built: {error}") from error
+
+
+def trainer(
+    config: Section,
+    folder: Path | None,
+    callbacks: Sequence[Callback],
+    loggers: Sequence[Logger],
+    strategy: Strategy | None,
+) -> Trainer:
+    settings = {key: built(f"trainer.{key}", value) for key, value in config["trainer"].items()}
+    named = {key: built(f"callbacks.{key}", x) for key, x in config["callbacks"].items() if x}
+    for key, each in named.items():
+        require(isinstance(each, Callback), f"callbacks.{key}", "a Callback's _target_", each)
+    callbacks = [*callbacks, *named.values(), *_listed(settings.pop("callbacks", None))]
+    usual: Section = {
+        "logger": list(loggers) or False,
+        "default_root_dir": folder,
+        "enable_checkpointing": any(isinstance(each, Checkpoint) for each in callbacks),
+        "enable_progress_bar": any(isinstance(each, ProgressBar) for each in callbacks),
+        "enable_model_summary": False,
+        "num_sanity_val_steps": 0,
+    }
+    settings["accelerator"] = accelerator(settings)
+    if strategy:
+        settings["strategy"] = strategy
+    else:  # One process is alone and the first, even as one of a Slurm job's tasks.
+        settings["plugins"] = [LightningEnvironment(), *_listed(settings.get("plugins"))]
+        rank_zero_only.rank = 0  # type: ignore[attr-defined]
+    try:
+        return Trainer(callbacks=callbacks, **usual | settings)
+    except (MisconfigurationException, ValueError) as error:
+        raise HetlabError(f"trainer: {error}") from error
+
+
+def accelerator(trainer: Section) -> str:
+    if trainer["accelerator"] == "auto":
         # Lightning would pick Apple's MPS too, which lacks the sparse kernels.
         return "cuda" if torch.cuda.is_available() else "cpu"
-    if accelerator == "cuda" and not torch.cuda.is_available():
+    if trainer["accelerator"] == "cuda" and not torch.cuda.is_available():
         raise HetlabError("torch finds no CUDA device. Use trainer=cpu.")
-    return accelerator
+    return trainer["accelerator"]
 
 
-def _distributed(settings: dict[str, Any]) -> tuple[dict[str, Any], Place]:
-    """The trainer's settings with numbers for `auto`, and this process's place."""
-    require(settings["workers"] == 1, "workers", "1 with trainer=ddp", settings["workers"])
-    loader = settings["loader"]["name"]
-    require(loader != "full", "loader", "sampled with trainer=ddp, which shares batches", loader)
-    trainer = {"num_nodes": "auto"} | settings["trainer"]
-    for key, annotation in _DDP.items():
-        check_value(f"trainer.{key}", trainer[key], annotation)
-    devices, nodes = (None if trainer[key] == "auto" else trainer[key] for key in _DDP)
-    gpus = torch.cuda.device_count() if _accelerator(trainer) == "cuda" else 0
-    listed = isinstance(devices, list)
-    place = find_place(len(devices) if isinstance(devices, list) else devices, nodes, gpus)
-    devices = devices or place.devices
-    if gpus or listed:
-        chosen = devices if isinstance(devices, list) else range(devices)
-        exist = len(set(chosen) & set(range(gpus))) == len(chosen)
-        require(exist, "trainer.devices", f"among the {gpus} GPUs in use here", devices)
-    return trainer | {"devices": devices, "num_nodes": place.nodes}, place
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []

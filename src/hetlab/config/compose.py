@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from numbers import Number
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import hydra
+from hydra import version
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from hetlab.errors import HetlabError, NoSuchCombination, unknown
@@ -23,26 +27,44 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1
 
 def compose(overrides: Sequence[str]) -> dict[str, Any]:
     """The settings that `hetlab train` would use with these overrides."""
-    overrides = expand_depth(overrides)
+    overrides = with_shorthands(overrides)
     with explaining_mistakes(overrides):
         return resolve(compose_config(overrides), overrides)
 
 
 def compose_config(overrides: Sequence[str], with_hydra: bool = False) -> DictConfig:
-    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+    with own_hydra():
         return hydra.compose("train", list(overrides), return_hydra_config=with_hydra)
+
+
+@contextmanager
+def own_hydra() -> Iterator[None]:
+    """Hydra is a singleton, so that of a caller's `@hydra.main` is set aside and put back."""
+    with ExitStack() as stack:
+        current, job, base = GlobalHydra.instance(), JobRuntime(), version.VersionBase.instance()
+        stack.callback(setattr, base, "version_base", base.getbase())
+        stack.callback(setattr, job, "conf", job.conf.copy())
+        stack.callback(setattr, current, "hydra", current.hydra)
+        current.clear()
+        hydra.initialize_config_dir(str(CONF), version_base="1.3")
+        yield
 
 
 def named_depths() -> dict[str, int]:
     return {path.stem: OmegaConf.load(path).layers for path in CONF.glob("depth/*.yaml")}
 
 
-def expand_depth(overrides: Sequence[str]) -> list[str]:
-    """Read `depth=7` as `depth.layers=7`: Hydra refuses a number as the option of a group."""
+def with_shorthands(overrides: Sequence[str]) -> list[str]:
+    """Read `depth=7` as `depth.layers=7`, and `logger=null` as `logger=none`.
+
+    Hydra takes only a name as the option of a group.
+    """
     named = {name: str(layers) for name, layers in named_depths().items()}
 
     def expand(override: str) -> str:
         key, _, value = override.partition("=")
+        if key in ("logger", "scheduler", "callbacks") and value.lower() in ("null", "false"):
+            return f"{key}=none"
         if key != "depth" or not re.search(r"\d", value):
             return override
         return "depth.layers=" + ",".join(named.get(part, part) for part in value.split(","))
@@ -59,6 +81,9 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     if for_sweeps := sorted(key for key in given if key.startswith("study.")):
         raise HetlabError(f"{for_sweeps[0]} is a setting of sweeps. Add -m.")
     del settings["study"]
+    settings.setdefault("logger", {"name": "none"})
+    settings |= {key: settings.get(key) or {} for key in ("optimizer", "scheduler", "callbacks")}
+    _check_added_keys(config, overrides)
     for group, (key, setting) in SHORTHANDS.items():
         if (value := settings.pop(group)[key]) is None:
             continue
@@ -68,6 +93,20 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
             raise HetlabError(f"{group} and model.{setting} disagree. Give only one of them.")
         model[setting] = value
     return settings
+
+
+def _check_added_keys(config: DictConfig, overrides: Sequence[str]) -> None:
+    """A key of the user's own serves interpolation. One that nothing refers to is a mistake."""
+    text, known = " ".join([OmegaConf.to_yaml(config), *overrides]), command_keys()
+    for key in (re.split("[.=]", each.lstrip("+"))[0] for each in overrides if each[:1] == "+"):
+        referred = re.search(rf"\$\{{[^}}]*\b{re.escape(key)}\b", text)
+        if key in config and key not in known and not referred:
+            raise unknown("setting", key, sorted(known))
+
+
+def command_keys() -> set[str]:
+    groups = {path.name for path in CONF.iterdir() if path.is_dir()}
+    return groups | set(map(str, OmegaConf.load(CONF / "train.yaml"))) - {"defaults"}
 
 
 @contextmanager
@@ -111,6 +150,10 @@ def _unknown_key(key: str, overrides: Sequence[str]) -> HetlabError:
     # Another model, data set or loader may well have it.
     if key == "dataset.path":
         return NoSuchCombination(f"{key} needs the kind of data beside it, such as dataset=tables.")
+    if section in ("optimizer", "scheduler", "callbacks"):
+        return HetlabError(
+            f"{section} has no {key} yet. Choose an option that has, or write +{key}."
+        )
     own = [f"{section}.{name}" for name in settings[section] if name not in ("_target_", "name")]
     if not own:
         hint = " Add loader=sampled." if section == "loader" else ""
@@ -124,6 +167,10 @@ def spelled(value: Any) -> str:
         return QuotedString(str(value).replace("${", r"\${"), Quote.single).with_quotes()
     if isinstance(value, Mapping):
         return f"{{{','.join(f'{key}:{spelled(each)}' for key, each in value.items())}}}"
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | ListConfig):
         return f"[{','.join(map(spelled, value))}]"
+    if not isinstance(value, Number | None) and not hasattr(value, "item"):
+        raise HetlabError(
+            f"A setting must be a plain value, or a dict with a _target_, not {value!r}."
+        )
     return "null" if value is None else str(value)

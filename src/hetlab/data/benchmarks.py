@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import pickle
 import zipfile
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from hetlab.data.download import checksum_of, fetch
-from hetlab.data.module import GraphData
-from hetlab.data.splits import stratified_graph_split, with_validation
+from hetlab.data.module import Reader
+from hetlab.data.splits import redrawn, with_validation
 from hetlab.errors import NoSuchCombination
-from hetlab.graph import Graph
+from hetlab.graph import LabelledGraph
 from hetlab.settings import Count
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
 
-class Benchmark(GraphData):
+class Benchmark(Reader):
     """A graph from checksummed public `files`.
 
     Its split is the published `split_file`. Without one, the files say which nodes are for
@@ -64,12 +63,11 @@ class Benchmark(GraphData):
             set_split(data, parts)
         return data
 
-    def build(self) -> Graph:
-        graph = super().build()
+    def build(self) -> LabelledGraph:
+        graph, examples = super().build()
         if self.sizes:
-            labelled = graph.labelled().nonzero().squeeze(1)
-            return replace(graph, split=stratified_graph_split(graph, labelled, self.sizes, 0))
-        return with_validation(graph)
+            examples = redrawn(graph.schema, examples, examples.labelled(), self.sizes)
+        return LabelledGraph(graph, with_validation(graph.schema, examples))
 
 
 class MagnnBenchmark(Benchmark):

@@ -22,7 +22,7 @@ from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from hetlab.data.storage import graph_from, save_graph, save_tensors
-from hetlab.graph import Graph
+from hetlab.graph import LabelledGraph
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def cached_graph(checksum: str, build: Callable[[], Graph]) -> Graph:
+def cached_graph(checksum: str, build: Callable[[], LabelledGraph]) -> LabelledGraph:
     """The graph whose inputs have this checksum, mapped from its file even if it was just built.
 
     The warnings of the build, such as those of dropped rows, are given again on each use.
@@ -72,20 +72,20 @@ def persisted(build: Callable[..., dict[str, Tensor]], *arguments: Any) -> dict[
     """`build(*arguments)`, kept beside a cached graph and mapped from there.
 
     Arguments are tensors and JSON values. The result is kept only if every tensor is one that
-    `cached_graph` returned, unchanged. So a view of a graph shares what depends on the tensors that
+    `cached_graph` returned. So a view of a graph shares what depends on the tensors that
     it kept, and can neither find nor store what depends on those that it replaced.
     """
     if "<" in build.__qualname__:
         raise ValueError(f"{build.__qualname__} could depend on more than its arguments.")
     tensors = [each for each in arguments if isinstance(each, Tensor)]
-    unchanged = all(each in _origins and not each._version for each in tensors)
-    paths = {_origins[each][0] for each in tensors} if unchanged else set()
+    cached = all(each in _origins for each in tensors)
+    paths = {_origins[each][0] for each in tensors} if cached else set()
     large = sum(each.nbytes for each in tensors) >= _WORTH_KEEPING
     if not (large and len(paths) == 1 and (graph := paths.pop()).exists()):
         return build(*arguments)
 
     def write() -> None:
-        # Mapped anew, since `_version` misses a write through NumPy.
+        # Mapped anew, so that a write to this process's copy never reaches the cache.
         stored = load_file(graph)
         clean = (stored[_origins[x][1]] if isinstance(x, Tensor) else x for x in arguments)
         save_tensors(build(*clean), path)
@@ -99,7 +99,7 @@ def persisted(build: Callable[..., dict[str, Tensor]], *arguments: Any) -> dict[
 def _mapped(path: Path, write: Callable[[], None]) -> tuple[dict[str, Tensor], dict[str, str]]:
     """A file's tensors and metadata. If it is missing or damaged, the first to ask writes it."""
 
-    # Tensors made in inference mode could not be trained on, and do not count their changes.
+    # Tensors made in inference mode could not be trained on.
     @torch.inference_mode(False)
     def read() -> tuple[dict[str, Tensor], dict[str, str]]:
         with safe_open(path, "pt") as file:
@@ -139,6 +139,6 @@ def _recorded_warnings() -> Iterator[list[str]]:
 @cache
 def _code_digest() -> str:
     """The code that prepares a graph is one of its inputs."""
-    package = Path(__file__).parents[1]
-    sources = [path for part in ("data", "graph") for path in (package / part).rglob("*.py")]
+    package, parts = Path(__file__).parents[1], ("data", "graph", "tasks")
+    sources = [path for part in parts for path in (package / part).rglob("*.py")]
     return digest([file_digest(path) for path in sorted(sources)])

@@ -1,6 +1,7 @@
 """The files of the public data sets: checksummed, from their addresses or from a mirror."""
 
 import json
+import logging
 import os
 import sys
 from functools import cache
@@ -12,6 +13,7 @@ from filelock import FileLock
 
 from hetlab.data.cache import cache_folder, digest, file_digest
 from hetlab.errors import HetlabError
+from hetlab.host import log_level
 
 _WRONG_CHECKSUM = "its checksum is wrong"
 
@@ -61,9 +63,9 @@ def _download(url: str, sha256: str | None, path: Path) -> str | None:
     import pooch
     import requests
 
-    pooch.get_logger().setLevel("WARNING")
     try:
-        pooch.retrieve(url, sha256, path.name, path.parent, progressbar=sys.stderr.isatty())
+        with log_level(logging.WARNING, pooch.get_logger()):
+            pooch.retrieve(url, sha256, path.name, path.parent, progressbar=sys.stderr.isatty())
     except requests.HTTPError as error:
         return f"the server answered {error.response.status_code}"
     except requests.exceptions.ChunkedEncodingError:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from hetlab.data.cache import file_digest
-from hetlab.data.module import GraphData
+from hetlab.data.module import Reader
 from hetlab.data.splits import with_validation
 from hetlab.errors import require
-from hetlab.graph import Graph
+from hetlab.graph import LabelledGraph
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -18,7 +18,7 @@ _REQUIRED = ("node.dat", "link.dat", "label.dat")
 _OPTIONAL = ("label.dat.test", "info.dat")
 
 
-class HgbFolder(GraphData):
+class HgbFolder(Reader):
     """A fifth of the nodes in label.dat are for validation, and label.dat.test is the test set."""
 
     def __init__(self, path: str, split: Literal["default", "random"] = "default") -> None:
@@ -39,5 +39,6 @@ class HgbFolder(GraphData):
 
         return read_hgb(self.path)
 
-    def build(self) -> Graph:
-        return with_validation(super().build())
+    def build(self) -> LabelledGraph:
+        graph, examples = super().build()
+        return LabelledGraph(graph, with_validation(graph.schema, examples))

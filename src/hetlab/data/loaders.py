@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
@@ -12,11 +12,12 @@ from annotated_types import MinLen
 from torch import Tensor
 
 from hetlab.data.cache import persisted
-from hetlab.graph import Batch, Graph
-from hetlab.graph.adjacency import Adjacency, compress, type_starts
-from hetlab.graph.block import Block
-from hetlab.graph.chunked import Chunked
-from hetlab.graph.sampling import Budget, sample
+from hetlab.errors import NoSuchCombination
+from hetlab.graph import Batch, FullGraph, Graph
+from hetlab.graph.sampling.adjacency import Adjacency, compress
+from hetlab.graph.sampling.block import Block
+from hetlab.graph.sampling.chunked import Chunked
+from hetlab.graph.sampling.sampler import Budget, sample
 from hetlab.settings import Count
 
 ChunkSize = Literal["auto"] | Count
@@ -26,7 +27,7 @@ _WHOLE_UP_TO, _CHUNK_SIZE = 1_000_000, 125_000
 _FANOUT = 10
 _BATCH_SIZE = 512
 _EDGES_PER_SEED = 128
-_SLOTS_PER_SEED = 6400
+_SEGMENTS_PER_SEED = 6400
 """Over hops squared: hop j of L serves L − j + 1 layers, so this bounds the work at any depth."""
 
 
@@ -46,11 +47,14 @@ class OneBatch:
 class Full:
     """`loader=full`: every step passes through the whole graph."""
 
-    def training(self, batch: Batch, hops: int, seed: int) -> OneBatch | SampledBatches:
+    def check(self, model: Any) -> None:
+        """Refuse a model that cannot take these batches."""
+
+    def training(self, batch: Batch, model: Any, seed: int) -> OneBatch | SampledBatches:
         """The batches of an epoch, from a `batch` of the whole graph and all training nodes."""
         return OneBatch(batch)
 
-    def evaluated(self, graph: Graph) -> Graph:
+    def evaluated(self, graph: FullGraph) -> Graph:
         return graph
 
 
@@ -62,20 +66,31 @@ class Sampled(Full):
     fanout: Literal["auto"] | Count | Annotated[list[Count], MinLen(1)] = "auto"
     chunk_size: ChunkSize = "auto"
 
-    def training(self, batch: Batch, hops: int, seed: int) -> SampledBatches:
-        return SampledBatches(self, batch, hops, seed)
+    def check(self, model: Any) -> None:
+        if not model.can_sample:
+            raise NoSuchCombination(
+                f"The model {type(model).__name__} cannot take loader=sampled: "
+                f"{model.needs_whole_graph}. Use loader=full in one process, or a model such as "
+                "hetgtan."
+            )
 
-    def evaluated(self, graph: Graph) -> Graph:
+    def training(self, batch: Batch, model: Any, seed: int) -> SampledBatches:
+        self.check(model)
+        return SampledBatches(self, batch, model.hops, seed)
+
+    def evaluated(self, graph: FullGraph) -> Graph:
         return in_chunks(graph, self.chunk_size)
 
-    def sample(self, graph: Graph, seeds: Tensor, hops: int, generator: torch.Generator) -> Block:
+    def sample(
+        self, graph: FullGraph, seeds: Tensor, hops: int, generator: torch.Generator
+    ) -> Block:
         if not hops:
             return Block.of_targets(graph, seeds)
         fanout, budget = self.fanout, None
         if fanout == "auto":
             size = max(self.batch_size, _BATCH_SIZE)
-            slots = max(size * _SLOTS_PER_SEED // hops**2, 1)
-            fanout, budget = _FANOUT, Budget(min(size * _EDGES_PER_SEED, slots), slots)
+            segments = max(size * _SEGMENTS_PER_SEED // hops**2, 1)
+            fanout, budget = _FANOUT, Budget(min(size * _EDGES_PER_SEED, segments), segments)
         given = fanout if isinstance(fanout, list) else [fanout]
         fanouts = [given[min(hop, len(given) - 1)] for hop in range(hops)]
         return sample(graph, graph.derived(adjacency), seeds, fanouts, generator, budget)
@@ -102,8 +117,10 @@ class SampledBatches:
     def __iter__(self) -> Iterator[Batch]:
         for number, chosen in self.shares(len(self)):
             seeds, generator = self.whole.nodes[chosen], self._generator(1 + number)
-            block = self.loader.sample(self.whole.graph, seeds, self.hops, generator)
-            yield Batch(block, torch.arange(len(seeds)), self.whole.labels[chosen])
+            block = self.loader.sample(self.whole.graph.whole, seeds, self.hops, generator)
+            yield Batch(
+                block, torch.arange(len(seeds)), self.whole.labels[chosen], self.whole.known
+            )
 
     def shares(self, count: int) -> list[tuple[int, Tensor]]:
         """Each batch's number, and its positions among the training nodes. Sizes differ by 1."""
@@ -115,14 +132,14 @@ class SampledBatches:
         return torch.Generator().manual_seed(int(state))
 
 
-def in_chunks(graph: Graph, size: ChunkSize = "auto") -> Graph:
+def in_chunks(graph: FullGraph, size: ChunkSize = "auto") -> Graph:
     """The graph for an exact pass in bounded memory: itself, if it is small."""
     small, size = (_WHOLE_UP_TO, _CHUNK_SIZE) if size == "auto" else (size, size)
     return graph if graph.extent <= small else Chunked(graph, adjacency, size)
 
 
-def adjacency(graph: Graph) -> Adjacency:
+def adjacency(graph: FullGraph) -> Adjacency:
     """That of a cached graph is built once, and mapped from a file that all processes share."""
-    starts = type_starts(graph.schema)
+    starts = graph.schema.starts()
     ends = [[starts[each.sender], starts[each.receiver]] for each in graph.schema.relations]
     return Adjacency(**persisted(compress, starts[-1], ends, *graph.edges))

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from hetlab.data.benchmarks import Benchmark
 from hetlab.data.cache import cache_folder
+from hetlab.data.prepare import add_reverse
 from hetlab.errors import HetlabError
-from hetlab.graph.reverses import reverse_of
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -35,7 +35,7 @@ class MagBenchmark(Benchmark):
             except (zipfile.BadZipFile, FileNotFoundError) as error:
                 raise HetlabError(f"{paths[0]} is not a whole copy of OGB's mag.zip.") from error
         for relation in data.edge_types:
-            data[reverse_of(relation)].edge_index = data[relation].edge_index.flip(0)
+            add_reverse(data, relation)
         return data
 
 

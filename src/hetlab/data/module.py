@@ -3,47 +3,53 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-import torch
 from pytorch_lightning import LightningDataModule
 
+from hetlab.data import hetero
 from hetlab.data.cache import cached_graph, digest
 from hetlab.data.loaders import Full, OneBatch, SampledBatches
 from hetlab.data.prepare import prepare
-from hetlab.data.splits import stratified_graph_split
+from hetlab.data.splits import redrawn, with_every_part
 from hetlab.data.subset import Subset
 from hetlab.errors import HetlabError
-from hetlab.graph import Batch, Graph, Schema, Split
+from hetlab.graph import Batch, Examples, FullGraph, Graph, LabelledGraph, Schema, Split
+from hetlab.graph.examples import PARTS
+from hetlab.ops.caching import cached_property
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
-
-_PARTS = (Split.TRAIN, Split.VAL, Split.TEST)
 
 
 class GraphData(LightningDataModule):
     """A data set defines `read` and, if it is to be cached, `inputs`.
 
-    Batches hold a graph that has only its training labels, so that no model can see the others.
+    Relations get their reverses, and the parts that the split lacks are drawn. A model is built
+    from `schema`, and its batches hold no label but their own and those of training.
+
+    Args:
+        split: "random" draws a stratified split of the same sizes for each seed.
     """
 
+    reverse = True
+    """Whether a relation without a reverse gets one."""
+    fold = 0
+    """Which split, if the masks hold several."""
+    loader = Full()
+    subset = Subset()
+    split, seed = "default", 0
     in_memory = False
     """Whether its settings cannot bring the graph back, so that a run must keep a copy."""
-    subset = Subset()
-    loader = Full()
-    hops = 0
-    """How many hops of neighbours the model reads, for a loader that samples."""
 
     def __init__(self, split: Literal["default", "random"] = "default") -> None:
         super().__init__()
         self.split = split
-        self.seed = 0
 
-    def read(self) -> HeteroData:
-        raise NotImplementedError
+    def read(self) -> Any:
+        """A PyG `HeteroData`, `Data` or `Dataset`, with labels in `y`."""
+        raise NotImplementedError(f"{type(self).__name__} must define read.")
 
     def inputs(self) -> Any:
         """JSON values that change whenever `read` would: settings, and checksums of files."""
@@ -53,63 +59,92 @@ class GraphData(LightningDataModule):
         """The user's tables that `read` opens. No command writes over these."""
         return []
 
+    def read_hetero(self) -> HeteroData:
+        self.prepare_data()
+        self.setup("fit")
+        return hetero.standardised(self.read(), self.fold)
+
+    def build(self) -> LabelledGraph:
+        graph, examples = prepare(hetero.for_training(self.read_hetero(), self.reverse))
+        examples = with_every_part(graph.schema, examples)
+        hetero.check_classes(graph.schema, examples)
+        return LabelledGraph(graph, examples)
+
+    def read_like(self, trained: Schema) -> LabelledGraph:
+        """The data for a trained model: labels are optional, and reverses are those of training."""
+        return prepare(hetero.like(self.read_hetero(), trained))
+
     @cached_property
     def checksum(self) -> str | None:
         inputs = self.inputs()
         return None if inputs is None else digest([type(self).__qualname__, inputs])
 
-    def build(self) -> Graph:
-        return prepare(self.read())
-
-    def read_like(self, trained: Schema) -> Graph:
-        """The graph for a trained model. A reader that fits encoders applies the stored ones."""
-        if self._prepared.schema.encoding != trained.encoding:
-            raise HetlabError("These data are not encoded as those of training were.")
-        return self._prepared
-
     @cached_property
-    def _prepared(self) -> Graph:
+    def _prepared(self) -> LabelledGraph:
         return cached_graph(self.checksum, self.build) if self.checksum else self.build()
 
     @cached_property
-    def graph(self) -> Graph:
-        """The whole graph, with the split for the current seed."""
-        graph = self._prepared
-        if self.split != "random":
-            return self.subset.of(graph)
-        sizes = [len(graph.nodes(part)) for part in _PARTS]
-        nodes = (graph.split != Split.NONE).nonzero().squeeze(1)
-        split = stratified_graph_split(graph, nodes, sizes, self.seed)
-        return self.subset.of(replace(graph, split=split))
+    def labelled_graph(self) -> LabelledGraph:
+        """With the split for the current seed."""
+        graph, examples = self._prepared
+        if self.split == "random":
+            sizes = [len(examples.part(part)) for part in PARTS]
+            examples = redrawn(graph.schema, examples, examples.split > 0, sizes, self.seed)
+            graph = replace(graph)  # What is derived from one seed's labels goes with its copy.
+        return self.subset.of(LabelledGraph(graph, examples))
 
-    @cached_property
-    def visible_graph(self) -> Graph:
-        return self.graph.with_training_labels_only()
+    @property
+    def graph(self) -> FullGraph:
+        return self.labelled_graph.graph
+
+    @property
+    def examples(self) -> Examples:
+        return self.labelled_graph.examples
+
+    @property
+    def schema(self) -> Schema:
+        return self.graph.schema
 
     def reseed(self, seed: int) -> None:
         """Draw a random split anew. Any other split, and all that is derived from it, stays."""
         self.seed = seed
         if self.split == "random":
-            for name in ("graph", "visible_graph"):
-                vars(self).pop(name, None)
+            vars(self).pop("labelled_graph", None)
 
     def train_dataloader(self) -> OneBatch | SampledBatches:
-        batch = self._labelled(self.visible_graph, Split.TRAIN, "training")
-        return self.loader.training(batch, self.hops, self.seed)
+        model = self.trainer.lightning_module if self.trainer else None
+        return self.loader.training(self.batch(Split.TRAIN, self.graph), model, self.seed)
 
     def val_dataloader(self) -> OneBatch:
-        graph = self.loader.evaluated(self.visible_graph)
-        return OneBatch(self._labelled(graph, Split.VAL, "validation"))
+        return OneBatch(self.batch(Split.VAL, self.loader.evaluated(self.graph)))
+
+    def test_dataloader(self) -> OneBatch:
+        return OneBatch(self.batch(Split.TEST, self.loader.evaluated(self.graph)))
 
     def predict_dataloader(self) -> OneBatch:
-        graph = self.loader.evaluated(self.visible_graph)
-        return OneBatch(Batch(graph, torch.arange(len(graph.labels)), graph.labels))
+        return OneBatch(Batch.of_all(self.loader.evaluated(self.graph), self.examples))
 
-    def transfer_batch_to_device(self, batch: Batch, device: torch.device, index: int) -> Batch:
-        return batch.to(device)
-
-    def _labelled(self, graph: Graph, part: Split, name: str) -> Batch:
-        nodes = self.graph.nodes(part)
-        if not len(nodes):
+    def batch(self, part: Split, graph: Graph | None = None) -> Batch:
+        """All examples of one part of the split, on the whole graph unless another is given."""
+        if not len(self.examples.part(part)):
+            name = ("", "training", "validation", "testing")[part]
             raise HetlabError(f"The split leaves no labelled node for {name}.")
-        return Batch(graph, nodes, self.graph.labels[nodes])
+        return (graph or self.graph).derived(_batch, self.examples, part)
+
+
+def _batch(graph: Graph, examples: Examples, part: Split) -> Batch:
+    asked = examples.part(part)
+    return Batch(graph, asked.nodes, asked.labels, examples.part(Split.TRAIN))
+
+
+class Reader(GraphData):
+    """A data set whose `read` gives the reverses and the split itself, in `prepare`'s form."""
+
+    def build(self) -> LabelledGraph:
+        return prepare(self.read())
+
+    def read_like(self, trained: Schema) -> LabelledGraph:
+        """A reader that fits encoders overrides this, to apply the stored ones."""
+        if self._prepared.graph.schema.encoding != trained.encoding:
+            raise HetlabError("These data are not encoded as those of training were.")
+        return self._prepared

@@ -1,24 +1,38 @@
-"""From PyG's `HeteroData`, which every reader returns, to the prepared graph."""
+"""From PyG's `HeteroData`, which every reader returns, to a graph and its examples."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from hetlab.errors import HetlabError, unknown
-from hetlab.graph import Graph, NodeType, Relation, Schema, Split, TaskName
+from hetlab.graph import (
+    Examples,
+    FullGraph,
+    LabelledGraph,
+    NodeType,
+    Relation,
+    Schema,
+    Split,
+    TaskName,
+)
 from hetlab.graph.features import compact
+from hetlab.graph.structure.reverses import pair_reverses
 from hetlab.ops import Features
+from hetlab.tasks import TASKS
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
+Key = tuple[str, str, str]
+"""A relation in PyG: its sender, name and receiver."""
 _MASKS = {Split.TRAIN: "train_mask", Split.VAL: "val_mask", Split.TEST: "test_mask"}
 
 
-def prepare(data: HeteroData) -> Graph:
+def prepare(data: HeteroData) -> LabelledGraph:
     """Check a graph and convert it. docs/architecture.md lists the attributes that are read."""
     stores = dict(data.node_items())
     names = list(stores)
@@ -46,20 +60,41 @@ def prepare(data: HeteroData) -> Graph:
         edges.append(_edges(store.get("edge_index"), relations[-1], node_types))
 
     task = getattr(data, "task", None) or _task(stores[target]["y"])
-    labels = _labels(stores[target], task)
-    split = _split(stores[target])
-    classes = getattr(data, "classes", None) or _numbered_classes(labels, split, task)
+    labels, split = (
+        TASKS[task].read_labels(stores[target]["y"].detach().cpu()),
+        _split(stores[target]),
+    )
+    # Test labels must not even decide the size of the output layer.
+    numbered = map(str, range(TASKS[task].count_classes(labels[split != Split.TEST])))
+    classes = tuple(getattr(data, "classes", None) or numbered)
     encoding = getattr(data, "encoding", {})
-    graph = Graph(
-        Schema(node_types, tuple(relations), names.index(target), task, tuple(classes), encoding),
+    graph = FullGraph(
+        Schema(node_types, tuple(relations), names.index(target), task, classes, encoding),
         tuple(features),
         tuple(edges),
         tuple(store.get("ids", {}) for store in stores.values()),
-        labels,
-        split,
+        find_reverses(data, dict(zip(data.edge_types, edges, strict=True))),
     )
-    graph.split[~graph.labelled()] = Split.NONE
-    return graph
+    examples = Examples.per_node(labels, split)
+    split[~examples.labelled()] = Split.NONE
+    return LabelledGraph(graph, examples)
+
+
+def reverse_name(relation: Key) -> Key:
+    sender, name, receiver = relation
+    return receiver, f"rev_{name}", sender
+
+
+def add_reverse(data: HeteroData, relation: Key) -> None:
+    store = data[reverse_name(relation)]
+    store.edge_index, store.reverse_of = data[relation].edge_index.flip(0), relation
+
+
+def find_reverses(data: HeteroData, edges: Mapping[Key, Tensor]) -> tuple[int | None, ...]:
+    position = {key: k for k, key in enumerate(edges)}
+    named = {k: data[key].get("reverse_of") for key, k in position.items()}
+    declared = {k: position[key] for k, key in named.items() if key in position}
+    return pair_reverses([(key[0], key[2]) for key in edges], [*edges.values()], declared)
 
 
 def _labelled_type(stores: dict[str, Any]) -> str:
@@ -118,18 +153,6 @@ def _task(y: Tensor) -> TaskName:
     return "regression" if y.is_floating_point() else "multiclass"
 
 
-def _labels(store: Any, task: TaskName) -> Tensor:
-    y = store["y"].detach().cpu()
-    y = y if task == "multilabel" else y.reshape(len(y))
-    if task == "multiclass":
-        return (y.nan_to_num(-1) if y.is_floating_point() else y).long().clamp(min=-1)
-    if y.isinf().any():
-        raise HetlabError("The labels hold infinity.")
-    if task == "multilabel" and ((y != 0) & (y != 1) & ~y.isnan()).any():
-        raise HetlabError("Multi-label targets must be 0 or 1, or NaN for an unlabelled node.")
-    return y.float()
-
-
 def _split(store: Any) -> Tensor:
     split = torch.zeros(len(store["y"]), dtype=torch.int8)
     for part, key in _MASKS.items():
@@ -142,13 +165,3 @@ def _split(store: Any) -> Tensor:
             raise HetlabError(f"{shared} nodes of `{key}` are in another part of the split too.")
         split[mask] = part
     return split
-
-
-def _numbered_classes(labels: Tensor, split: Tensor, task: TaskName) -> list[str]:
-    if task == "regression":
-        return []
-    if task == "multilabel":
-        return [str(number) for number in range(labels.shape[1])]
-    # Test labels must not even decide the size of the output layer.
-    known = labels[split != Split.TEST]
-    return [str(number) for number in range(int(known.max()) + 1 if len(known) else 0)]

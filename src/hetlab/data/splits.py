@@ -7,13 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hetlab.graph import Graph, Split
+from hetlab.graph import Examples, Schema, Split
+from hetlab.graph.examples import PARTS
+from hetlab.tasks import TASKS
 
-_QUANTILES = 10
+_SHARES = (0.6, 0.2, 0.2)
 
 
 def stratified_split(strata: np.ndarray, shares: Sequence[float], seed: int) -> np.ndarray:
-    """The part of each item: parts have sizes in proportion to `shares`, and like strata.
+    """The `Split` of each item: parts have sizes in proportion to `shares`, and like strata.
 
     Every stratum has a member in the first part, so that a rare class is still trained on.
     """
@@ -29,26 +31,28 @@ def stratified_split(strata: np.ndarray, shares: Sequence[float], seed: int) -> 
     parts[order[np.argsort(position, kind="stable")]] = np.searchsorted(
         ends, np.arange(count), side="right"
     )
-    return parts
+    return parts + Split.TRAIN
 
 
-def stratified_graph_split(
-    graph: Graph, nodes: Tensor, shares: Sequence[float], seed: int
-) -> Tensor:
-    """The graph's split, with `nodes` divided anew among training, validation and test."""
-    labels = graph.labels[nodes]
-    if graph.schema.task == "multilabel":
-        labels = labels.unique(dim=0, return_inverse=True)[1]
-    elif graph.schema.task == "regression":
-        labels = labels.argsort(stable=True).argsort() * _QUANTILES // max(len(labels), 1)
-    split = graph.split.clone()
-    parts = stratified_split(labels.numpy(), shares, seed) + Split.TRAIN
-    split[nodes] = torch.from_numpy(parts).to(split.dtype)
-    return split
+def redrawn(
+    schema: Schema, examples: Examples, chosen: Tensor, shares: Sequence[float], seed: int = 0
+) -> Examples:
+    """The examples, with those in a mask divided anew among training, validation and test."""
+    strata, split = TASKS[schema.task].strata(examples.labels[chosen]), examples.split.clone()
+    split[chosen] = torch.from_numpy(stratified_split(strata.numpy(), shares, seed)).to(split.dtype)
+    return replace(examples, split=split)
 
 
-def with_validation(graph: Graph) -> Graph:
-    """If a graph has no validation nodes, give it a fifth of its training nodes, as HGB does."""
-    if len(graph.nodes(Split.VAL)):
-        return graph
-    return replace(graph, split=stratified_graph_split(graph, graph.nodes(Split.TRAIN), (4, 1), 0))
+def with_validation(schema: Schema, examples: Examples) -> Examples:
+    """If there are no validation examples, take a fifth of those for training, as HGB does."""
+    if len(examples.part(Split.VAL)):
+        return examples
+    return redrawn(schema, examples, examples.split == Split.TRAIN, (4, 1))
+
+
+def with_every_part(schema: Schema, examples: Examples) -> Examples:
+    """Without training examples, those that have no part are divided among the missing parts."""
+    if not len(examples.part(Split.TRAIN)):
+        shares = [0 if len(examples.part(k)) else x for k, x in zip(PARTS, _SHARES, strict=True)]
+        examples = redrawn(schema, examples, examples.labelled() & (examples.split == 0), shares)
+    return with_validation(schema, examples)

@@ -1,4 +1,4 @@
-"""A graph as one safetensors file: nothing is unpickled, and nothing is read until it is used.
+"""A graph and its examples in safetensors: nothing is unpickled, or read before it is used.
 
 safetensors maps a file copy-on-write. Processes share its pages, and a write to a tensor changes
 only that process's copy of the page, never the file.
@@ -16,7 +16,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from hetlab.files import atomic_path
-from hetlab.graph import Graph, Schema
+from hetlab.graph import Examples, FullGraph, LabelledGraph, Schema
+from hetlab.graph.structure.reverses import pair_reverses
+from hetlab.migration import upgraded_schema
 from hetlab.ops import Features, SparseMatrix, SparsePattern
 
 _CODEC = "utf-8", "surrogatepass"
@@ -75,15 +77,16 @@ def save_tensors(
         save_file(apart, scratch, metadata)
 
 
-def save_graph(graph: Graph, path: Path, metadata: dict[str, str] | None = None) -> None:
+def save_graph(data: LabelledGraph, path: Path, metadata: dict[str, str] | None = None) -> None:
     """Saved runs hold such files too, so `graph_from` must go on reading this layout."""
+    graph, examples = data
     id_names = [list(columns) for columns in graph.ids]
-    text = json.dumps({"schema": graph.schema.to_dict(), "id_names": id_names})
+    facts = {"schema": graph.schema.to_dict(), "id_names": id_names, "reverses": graph.reverses}
     tensors = {
         # A tensor, because fitted vocabularies can pass the size limit of the file's header.
-        "json": torch.frombuffer(bytearray(text, "ascii"), dtype=torch.uint8),
-        "labels": graph.labels,
-        "split": graph.split,
+        "json": torch.frombuffer(bytearray(json.dumps(facts), "ascii"), dtype=torch.uint8),
+        "labels": examples.labels,
+        "split": examples.split,
     }
     for index, edges in enumerate(graph.edges):
         tensors[f"edges.{index}"] = edges
@@ -99,13 +102,13 @@ def save_graph(graph: Graph, path: Path, metadata: dict[str, str] | None = None)
     save_tensors(tensors, path, metadata)
 
 
-def load_graph(path: Path) -> Graph:
+def load_graph(path: Path) -> LabelledGraph:
     return graph_from(load_file(path))
 
 
-def graph_from(tensors: Mapping[str, Tensor]) -> Graph:
+def graph_from(tensors: Mapping[str, Tensor]) -> LabelledGraph:
     stored = json.loads(tensors["json"].numpy().tobytes())
-    schema = Schema.from_dict(stored["schema"])
+    schema = Schema.from_dict(upgraded_schema(stored["schema"]))
     # Release 0.1 has the ids themselves in the JSON.
     ids = stored.get("ids") or [
         {
@@ -114,14 +117,12 @@ def graph_from(tensors: Mapping[str, Tensor]) -> Graph:
         }
         for index, names in enumerate(stored["id_names"])
     ]
-    return Graph(
-        schema,
-        tuple(_features(tensors, schema, index) for index in range(len(schema.node_types))),
-        tuple(tensors[f"edges.{index}"] for index in range(len(schema.relations))),
-        tuple(ids),
-        tensors["labels"],
-        tensors["split"],
-    )
+    features = tuple(_features(tensors, schema, index) for index in range(len(schema.node_types)))
+    edges = tuple(tensors[f"edges.{index}"] for index in range(len(schema.relations)))
+    ends = [(each.sender, each.receiver) for each in schema.relations]
+    reverses = tuple(stored.get("reverses") or pair_reverses(ends, edges, {}))
+    examples = Examples.per_node(tensors["labels"], tensors["split"])
+    return LabelledGraph(FullGraph(schema, features, edges, tuple(ids), reverses), examples)
 
 
 def _features(tensors: Mapping[str, Tensor], schema: Schema, index: int) -> Features | None:

@@ -5,10 +5,9 @@ from typing import Annotated
 
 from annotated_types import Gt, Le
 
-from hetlab.data.splits import stratified_graph_split
+from hetlab.data.splits import redrawn
 from hetlab.errors import HetlabError, unknown
-from hetlab.graph import Graph, Split
-from hetlab.graph.reverses import reverses
+from hetlab.graph import Examples, FullGraph, LabelledGraph, Schema, Split
 
 
 @dataclass(frozen=True)
@@ -18,35 +17,30 @@ class Subset:
     relations: str | list[str] | None = None
     """The names of those to keep. Each keeps its reverse."""
 
-    def of(self, graph: Graph) -> Graph:
+    def of(self, data: LabelledGraph) -> LabelledGraph:
+        graph, examples = data
         if self.label_fraction < 1:
-            graph = self._with_fewer_labels(graph)
+            examples = self._with_fewer_labels(graph.schema, examples)
         if self.relations is not None:
             names = [self.relations] if isinstance(self.relations, str) else self.relations
             graph = _with_relations(graph, names)
-        return graph
+        return LabelledGraph(graph, examples)
 
-    def _with_fewer_labels(self, graph: Graph) -> Graph:
-        nodes = graph.nodes(Split.TRAIN)
-        shares = self.label_fraction, 1 - self.label_fraction
-        drawn = stratified_graph_split(graph, nodes, shares, seed=0)
-        left_out = nodes[drawn[nodes] != Split.TRAIN]
-        if 0 < len(left_out) == len(nodes):
+    def _with_fewer_labels(self, schema: Schema, examples: Examples) -> Examples:
+        training = examples.split == Split.TRAIN
+        drawn = redrawn(schema, examples, training, (self.label_fraction, 1 - self.label_fraction))
+        if training.any() and not len(drawn.part(Split.TRAIN)):
             raise HetlabError(
-                f"dataset.label_fraction={self.label_fraction} leaves none of the {len(nodes)} "
-                "training nodes."
+                f"dataset.label_fraction={self.label_fraction} leaves none of the "
+                f"{int(training.sum())} training nodes."
             )
-        return replace(graph, split=graph.split.index_fill(0, left_out, Split.NONE))
+        return replace(examples, split=examples.split.where(drawn.split == examples.split, 0))
 
 
-def _with_relations(graph: Graph, names: list[str]) -> Graph:
-    relations = graph.schema.relations
-    known = dict.fromkeys(relation.name for relation in relations)
+def _with_relations(graph: FullGraph, names: list[str]) -> FullGraph:
+    own = [relation.name for relation in graph.schema.relations]
     for name in names:
-        if name not in known:
-            raise unknown("relation in dataset.relations:", name, known)
-    keys = [(relation.sender, relation.name, relation.receiver) for relation in relations]
-    reverse = reverses(dict(zip(keys, graph.edges, strict=True)))
-    kept = [k for k, key in enumerate(keys) if key[1] in names or reverse.get(key, key)[1] in names]
-    schema = replace(graph.schema, relations=tuple(relations[k] for k in kept))
-    return replace(graph, schema=schema, edges=tuple(graph.edges[k] for k in kept))
+        if name not in own:
+            raise unknown("relation in dataset.relations:", name, dict.fromkeys(own))
+    named = {k for k, name in enumerate(own) if name in names}
+    return graph.with_relations([k for k, back in enumerate(graph.reverses) if {k, back} & named])

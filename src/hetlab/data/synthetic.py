@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from annotated_types import Ge, Le
 
-from hetlab.data.module import GraphData
+from hetlab.data.module import Reader
+from hetlab.data.prepare import add_reverse
 from hetlab.data.splits import stratified_split
+from hetlab.graph.examples import PARTS
 from hetlab.settings import Count, Seed
 
 if TYPE_CHECKING:
@@ -20,7 +22,7 @@ _LOYALTY = 0.9
 """The share of links that stay within a region."""
 
 
-class Synthetic(GraphData):
+class Synthetic(Reader):
     """Papers, authors and featureless venues, with a few hubs among many small degrees.
 
     A paper's class is its kind and its region. Only its own features show the kind, and only its
@@ -61,12 +63,12 @@ class Synthetic(GraphData):
             paper = np.repeat(np.arange(papers), links)
             edges = torch.from_numpy(np.stack([_partners(region[paper], count, random), paper]))
             data[other, name, "paper"].edge_index = edges
-            data["paper", f"rev_{name}", other].edge_index = edges.flip(0)
+            add_reverse(data, (other, name, "paper"))
 
         labels = 2 * kind + region
         data.target, data.classes, data["paper"].y = "paper", _CLASSES, torch.from_numpy(labels)
         parts = stratified_split(labels, (0.4, 0.2, 0.4), self.graph_seed)
-        set_split(data, [np.flatnonzero(parts == part) for part in range(3)])
+        set_split(data, [np.flatnonzero(parts == part) for part in PARTS])
         return data
 
     def _features(self, group: np.ndarray, random: np.random.Generator) -> torch.Tensor:

@@ -1,7 +1,20 @@
-"""The prepared graph that models read: typed nodes, relations, ids, labels and split."""
+"""A graph is what is known, and examples are what is asked."""
 
-from hetlab.graph.graph import Batch, Graph, Split
-from hetlab.graph.inbox import Inbox
+from hetlab.graph.examples import Batch, Examples, LabelledGraph, Split
+from hetlab.graph.graph import FullGraph, Graph
 from hetlab.graph.schema import NodeType, Relation, Schema, TaskName
+from hetlab.graph.structure.inbox import Inbox
 
-__all__ = ["Batch", "Graph", "Inbox", "NodeType", "Relation", "Schema", "Split", "TaskName"]
+__all__ = [
+    "Batch",
+    "Examples",
+    "FullGraph",
+    "Graph",
+    "Inbox",
+    "LabelledGraph",
+    "NodeType",
+    "Relation",
+    "Schema",
+    "Split",
+    "TaskName",
+]

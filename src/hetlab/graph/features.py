@@ -59,7 +59,7 @@ def ranges(starts: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
     return which, shifts.add_(torch.arange(len(which), device=which.device))
 
 
-def levelled(x: Features, columns: Tensor, length: float) -> Features:
+def with_row_length(x: Features, columns: Tensor, length: float) -> Features:
     """The masked columns get one length in every row. A tanh keeps outliers from taking it all."""
     if isinstance(x, Tensor):
         return (length * F.normalize(x.tanh() * columns)).where(columns, x)

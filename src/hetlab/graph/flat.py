@@ -1,22 +1,16 @@
 """The nodes of several types numbered in one sequence, for models that see one graph."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from hetlab.graph.block import Block
-from hetlab.graph.chunked import Chunked
-from hetlab.graph.graph import Graph
-from hetlab.graph.schema import Schema
-from hetlab.graph.typed_edges import TypedEdges
-from hetlab.ops import SparsePattern
-
-Types = tuple[int, ...]
+from hetlab.graph.graph import FlatLayer, Graph
+from hetlab.graph.schema import Schema, Types
+from hetlab.graph.structure.edge_list import EdgeList
 
 
 def layer_types(schema: Schema, layers: int) -> list[tuple[Types, Types]]:
@@ -30,37 +24,17 @@ def layer_types(schema: Schema, layers: int) -> list[tuple[Types, Types]]:
     return list(pairwise(order[: len(types)] for types in reach))
 
 
-class FlatEdges:
-    """A + I as receivers × senders: every edge into the `receivers`, and a self-loop at each."""
-
-    pattern: SparsePattern
-    relation: Tensor
-    """Of each entry. Self-loops have the number after the schema's last relation."""
-    weight: Tensor | None
-    """In a sample, how many of the whole graph's entries each stands for."""
-
-    def __init__(self, graph: Graph, senders: Types, receivers: Types) -> None:
-        edges, rows = TypedEdges.among(graph, senders), sum(map(graph.receivers, receivers))
-        wanted, loops = edges.receiver < rows, torch.arange(rows, device=graph.device)
-        self.pattern, order = SparsePattern.sorting(
-            torch.cat([edges.receiver[wanted], loops]),
-            torch.cat([edges.sender[wanted], loops]),
-            (rows, edges.nodes),
-        )
-        relation = loops.new_tensor(edges.relations)[edges.relation[wanted]]
-        self.relation = F.pad(relation, (0, rows), value=len(graph.schema.relations))[order]
-        self.weight = None
-        if edges.weight is not None:
-            self.weight = F.pad(edges.weight[wanted], (0, rows), value=1)[order]
-
-
-def flattened(graph: Graph, states: Mapping[int, Tensor]) -> Tensor:
-    """The states of all nodes in one sequence: by type or, in a block, by hop."""
-    by_type = torch.cat(list(states.values()))
-    if not isinstance(graph, Block):
-        return by_type
-    positions = torch.cat([graph.positions[node_type] for node_type in states])
-    return torch.empty_like(by_type).index_copy_(0, positions, by_type)
+def flat_edges(graph: Graph, senders: Types, receivers: Types) -> EdgeList:
+    """A + I, sorted by receiver. Relations are the schema's, and self-loops come after them."""
+    edges, rows = graph.edge_list(senders), sum(map(graph.receivers, receivers))
+    relation = edges.relation.new_tensor(graph.schema.relations_among(senders))[edges.relation]
+    relations, wanted = len(graph.schema.relations), edges.receiver < rows
+    edges = replace(edges, relation=relation, num_relations=relations, num_receivers=rows)
+    edges = edges.apply(lambda x: x[wanted]).with_self_loops(
+        torch.arange(rows, device=graph.device)
+    )
+    order = edges.receiver.int().argsort(stable=True)
+    return edges.apply(lambda x: x.index_select(0, order))
 
 
 @dataclass(frozen=True)
@@ -72,16 +46,11 @@ class FlatHop:
     senders: Types
     receivers: Types
 
-    def __call__(self, layer: Callable[[Tensor, Any], Tensor], h: Tensor) -> Tensor:
-        graph, types = self.graph, (self.senders, self.receivers)
-        if not isinstance(graph, Chunked):
-            return layer(h, graph.derived(self.build, *types))
-        parts = (
-            layer(h.index_select(0, chunk.places(self.senders)), self.build(chunk, *types))
-            for node_type in self.receivers
-            for chunk in graph.chunks(node_type)
-        )
-        return graph.assembled(self.receivers, parts)
+    def __call__(self, layer: FlatLayer, h: Tensor) -> Tensor:
+        return self.graph.update_flat(layer, h, self.build, (self.senders, self.receivers))
+
+    def by_type(self, h: Tensor) -> dict[int, Tensor]:
+        return self.graph.unflatten(h, self.receivers)
 
     def carrying(
         self, layer: Callable[..., tuple[Tensor, Any]], h: Tensor, previous: list[Any]
@@ -100,18 +69,18 @@ class FlatHop:
 def flat_hops(
     graph: Graph,
     types: Sequence[tuple[Types, Types]],
-    build: Callable[[Graph, Types, Types], Any] = FlatEdges,
+    build: Callable[[Graph, Types, Types], Any] = flat_edges,
 ) -> list[FlatHop]:
     """A hop for each layer of `layer_types`."""
     hops = zip(graph.hops(len(types)), types, strict=True)
     return [FlatHop(hop, build, *ends) for hop, ends in hops]
 
 
-def in_degrees(graph: Graph, types: Sequence[int]) -> Tensor:
+def in_degrees(graph: Graph, types: Types) -> Tensor:
     """The number of the whole graph's edges into each node of the `types`, in one sequence."""
-    if isinstance(graph, Block):
-        everyone = graph.whole.derived(in_degrees, range(len(graph.schema.node_types)))
-        return everyone[graph.numbers.to(everyone.device)].to(graph.device)
+    if (index := graph.flat_index(types)) is not None:
+        everyone = graph.whole.derived(in_degrees, types)
+        return everyone[index.to(everyone.device)].to(graph.device)
     degrees = []
     for node_type in types:
         degree = torch.zeros(graph.count(node_type), dtype=graph.dtype, device=graph.device)

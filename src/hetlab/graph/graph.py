@@ -1,105 +1,70 @@
-"""A graph as tensors, and the batch in which a model receives it."""
+"""The protocol through which models read a graph, and the whole graph as tensors."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from enum import IntEnum
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-from hetlab.graph.schema import Schema
+from hetlab.graph.schema import Schema, Types
+from hetlab.graph.structure.edge_list import EdgeList
 from hetlab.ops import Features
+from hetlab.ops.caching import Memo
 
-Derived = TypeVar("Derived")
 Rows = TypeVar("Rows", bound=Features)
-Update = Callable[["Graph", Mapping[int, Tensor], Tensor], Tensor]
-"""From a graph, the senders' states by type and the receivers' own, to the receivers' next."""
+States = Mapping[int, Tensor]
+"""By node type, nodes × hidden."""
+Update = Callable[["Graph", States, Tensor], Tensor]
+"""Takes a graph, the senders' states and the receivers' own, and gives the receivers' next."""
+FlatLayer = Callable[[Tensor, Any], Tensor]
+"""Takes the senders' states in one sequence and the edges, and gives the receivers' states."""
+CPU = torch.device("cpu")
 
 
-class Split(IntEnum):
-    NONE = 0
-    TRAIN = 1
-    VAL = 2
-    TEST = 3
+class Graph(Memo, ABC):
+    """What a model reads: a `FullGraph`, a sampled `Block`, or a graph in chunks (`Chunked`).
 
+    The methods here are those of a whole graph. Node types and relations go by their positions in
+    the schema. A graph holds no label.
 
-@dataclass(frozen=True, eq=False)
-class Graph:
-    """Tuples run parallel to the schema's. Treat a graph as constant; `replace` makes another."""
+    Attributes:
+        features: By node type, nodes × features, dense or sparse. None for a featureless type.
+        edges: By relation, 2 × edges: senders, then receivers. A repeated edge counts twice.
+    """
 
     schema: Schema
     features: tuple[Features | None, ...]
     edges: tuple[Tensor, ...]
-    """Per relation, 2 × edges: senders, then receivers. A repeated edge counts twice."""
-    ids: tuple[Mapping[str, Sequence[str]], ...]
-    """Per node type, its id columns by name. Empty where nodes go by their number."""
-    labels: Tensor
-    """Of the target nodes: a class index or -1; or, in floats, a 0/1 row or a number, or NaN."""
-    split: Tensor
-    """The `Split` of each target node."""
-    dtype: torch.dtype = torch.float32
-    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    dtype: torch.dtype
+    device: torch.device
 
     @property
-    def device(self) -> torch.device:
-        return self.labels.device
+    @abstractmethod
+    def whole(self) -> FullGraph:
+        """The graph that this is a part of."""
 
-    @property
-    def context(self) -> int:
-        """How many of the last target nodes get no prediction."""
-        return self.schema.node_types[self.schema.target].context
-
-    @property
-    def extent(self) -> int:
-        """The number of nodes and edges together."""
-        nodes = sum(node_type.count for node_type in self.schema.node_types)
-        return nodes + sum(edges.shape[1] for edges in self.edges)
-
-    def count(self, node_type: int) -> int:
-        return self.schema.node_types[node_type].count
-
-    def id_columns(self, node_type: int) -> Mapping[str, Sequence[str]]:
-        return self.ids[node_type] or {"id": [str(node) for node in range(self.count(node_type))]}
-
-    def nodes(self, split: Split) -> Tensor:
-        return (self.split == split).nonzero().squeeze(1)
-
-    def labelled(self) -> Tensor:
-        """Whether each target node has a label."""
-        if not self.labels.is_floating_point():
-            return self.labels >= 0
-        missing = self.labels.isnan()
-        return ~(missing.any(1) if missing.dim() == 2 else missing)
-
-    @property
-    def has_derived(self) -> bool:
-        return bool(self._derived)
-
-    def derived(self, build: Callable[..., Derived], *arguments: Hashable) -> Derived:
-        """`build(graph, *arguments)`, computed once and shared by all layers, epochs and seeds."""
-        key = (build, *arguments)
-        if key not in self._derived:
-            with torch.no_grad():
-                self._derived[key] = build(self, *arguments)
-        return self._derived[key]
-
-    # A sample (`Block`) and a graph read in chunks (`Chunked`) give the next six another meaning.
-
-    @property
-    def whole(self) -> Graph:
-        return self
+    @abstractmethod
+    def to(self, device: torch.device) -> Graph: ...
 
     @property
     def edge_weights(self) -> tuple[Tensor, ...] | None:
         """How many of the whole graph's edges each edge stands for; None if only for itself."""
         return None
 
+    def count(self, node_type: int) -> int:
+        return self.schema.node_types[node_type].count
+
     def receivers(self, node_type: int) -> int:
         """How many nodes, the first of their type, get a new state from the edges."""
         return self.count(node_type)
+
+    def node_index(self, node_type: int) -> Tensor | None:
+        """The numbers that a type's nodes have in the whole graph; None if it has them all."""
+        return None
 
     def per_node(self, node_type: int, build: Callable[..., Rows], *arguments: Hashable) -> Rows:
         """These nodes' rows of `whole.derived(build, *arguments)`, which has one type's."""
@@ -109,42 +74,82 @@ class Graph:
         """The graph along which each layer passes its messages."""
         return [self] * layers
 
-    def update(
-        self, node_type: int, update: Update, states: Mapping[int, Tensor], own: Tensor
-    ) -> Tensor:
+    def update(self, node_type: int, update: Update, states: States, own: Tensor) -> Tensor:
         """The next states of one type's receivers."""
         return update(self, states, own)
 
-    def with_training_labels_only(self) -> Graph:
-        """The graph that a model may see."""
-        labels = self.labels.clone()
-        labels[self.split != Split.TRAIN] = torch.nan if labels.is_floating_point() else -1
-        return replace(self, labels=labels)
+    def mean_over_chunks(
+        self, node_type: int, mean: Update, states: States, own: Tensor
+    ) -> Tensor | None:
+        """A mean over all receivers, from each chunk's. None if `update` sees them all at once."""
+        return None
 
-    def to(self, device: torch.device, dtype: torch.dtype | None = None) -> Graph:
-        dtype = dtype or self.dtype
-        if (device, dtype) == (self.device, self.dtype):
-            return self
-        return replace(
-            self,
-            features=tuple(None if x is None else x.to(device, dtype) for x in self.features),
-            edges=tuple(edges.to(device) for edges in self.edges),
-            labels=self.labels.to(device),
-            split=self.split.to(device),
-            dtype=dtype,
-        )
+    def target_batches(self, nodes: Tensor, width: int) -> Iterator[tuple[Graph, Tensor | slice]]:
+        """Graphs and rows that cover these target nodes, for a model that reads no edge."""
+        yield self, nodes
+
+    # Homogeneous layers number the nodes of several types in one sequence.
+
+    def flatten(self, states: States) -> Tensor:
+        return torch.cat(list(states.values()))
+
+    def unflatten(self, h: Tensor, node_types: Types) -> dict[int, Tensor]:
+        """The receivers' states by type."""
+        return dict(zip(node_types, h.split([*map(self.receivers, node_types)]), strict=True))
+
+    def flat_index(self, node_types: Types) -> Tensor | None:
+        """`node_index` for that sequence."""
+        return None
+
+    def edge_list(self, node_types: Types) -> EdgeList:
+        """The edges among these types. Relations are positions in `schema.relations_among`."""
+        return EdgeList.among(self.schema, self.edges, node_types, self.device)
+
+    def update_flat(
+        self, layer: FlatLayer, h: Tensor, build: Callable[..., Any], ends: tuple[Types, Types]
+    ) -> Tensor:
+        """`layer(h, build(graph, *ends))`, where `ends` are the sending and receiving types."""
+        return layer(h, self.derived(build, *ends))
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
-    """A graph, the target nodes to score in it, and their labels."""
+class FullGraph(Graph):
+    """Treat it as constant; `dataclasses.replace` makes another."""
 
-    graph: Graph
-    nodes: Tensor
-    labels: Tensor
+    schema: Schema
+    features: tuple[Features | None, ...]
+    edges: tuple[Tensor, ...]
+    ids: tuple[Mapping[str, Sequence[str]], ...]
+    """By node type, its id columns by name. Empty where nodes go by their number."""
+    reverses: tuple[int | None, ...]
+    """By relation, the one that has its edges the other way round. A symmetric one is its own."""
+    dtype: torch.dtype = torch.float32
+    device: torch.device = CPU
 
-    def to(self, device: torch.device) -> Batch:
-        if device == self.graph.device:
-            return self
-        graph = self.graph.derived(type(self.graph).to, device)
-        return Batch(graph, self.nodes.to(device), self.labels.to(device))
+    @property
+    def whole(self) -> FullGraph:
+        return self
+
+    @property
+    def extent(self) -> int:
+        """The number of nodes and edges together."""
+        return self.schema.starts()[-1] + sum(edges.shape[1] for edges in self.edges)
+
+    def id_columns(self, node_type: int) -> Mapping[str, Sequence[str]]:
+        return self.ids[node_type] or {"id": [str(node) for node in range(self.count(node_type))]}
+
+    def with_relations(self, kept: Sequence[int]) -> FullGraph:
+        """Only these relations, in this order."""
+        position: dict[int | None, int] = {k: new for new, k in enumerate(kept)}
+        return replace(
+            self,
+            schema=replace(self.schema, relations=tuple(self.schema.relations[k] for k in kept)),
+            edges=tuple(self.edges[k] for k in kept),
+            reverses=tuple(position.get(self.reverses[k]) for k in kept),
+        )
+
+    def to(self, device: torch.device, dtype: torch.dtype | None = None) -> FullGraph:
+        dtype = dtype or self.dtype
+        features = tuple(None if x is None else x.to(device, dtype) for x in self.features)
+        edges = tuple(each.to(device) for each in self.edges)
+        return replace(self, features=features, edges=edges, dtype=dtype, device=device)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import accumulate
 from typing import Any, Literal
 
 TaskName = Literal["multiclass", "multilabel", "regression"]
+Types = tuple[int, ...]
+"""Positions in `Schema.node_types`."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,17 @@ class Schema:
     classes: tuple[str, ...]
     encoding: dict[str, Any] = field(default_factory=dict)
     """What the reader fitted, as JSON values, so that new files can be read in the same way."""
+    extra_outputs: Types = ()
+    """Node types beside the target whose states are asked of the encoder."""
+
+    @property
+    def output_types(self) -> Types:
+        return tuple(sorted({self.target, *self.extra_outputs}))
+
+    def starts(self, node_types: Sequence[int] | None = None) -> list[int]:
+        """With the nodes of these types, or of all, in a row: where each starts, then the end."""
+        chosen = range(len(self.node_types)) if node_types is None else node_types
+        return list(accumulate((self.node_types[each].count for each in chosen), initial=0))
 
     @property
     def featureless(self) -> bool:
@@ -60,11 +74,11 @@ class Schema:
         return sorted({self.relations[k].sender for k in self.incoming(receiver)})
 
     def reach(self, layers: int, *, cumulative: bool) -> list[list[int]]:
-        """For the input and each layer, the node types whose state there can affect the target.
+        """For the input and each layer, the node types whose state there can affect the output.
 
         With `cumulative`, a layer also reads the previous state of the types that it updates.
         """
-        needed = [[self.target]]
+        needed = [list(self.output_types)]
         for _ in range(layers):
             senders = {sender for receiver in needed[0] for sender in self.senders(receiver)}
             needed.insert(0, sorted(senders.union(needed[0]) if cumulative else senders))
@@ -90,11 +104,7 @@ class Schema:
             NodeType(**entry | {"feature_columns": tuple(entry["feature_columns"])})
             for entry in stored["node_types"]
         )
-        return cls(
-            tuple(node_types),
-            tuple(Relation(**entry) for entry in stored["relations"]),
-            stored["target"],
-            stored["task"],
-            tuple(stored["classes"]),
-            stored["encoding"],
-        )
+        relations = tuple(Relation(**entry) for entry in stored["relations"])
+        task = stored["target"], stored["task"], tuple(stored["classes"])
+        outputs = tuple(stored["extra_outputs"])
+        return cls(tuple(node_types), relations, *task, stored["encoding"], outputs)

@@ -80,14 +80,14 @@ def _step_by_id(graph: Graph, step: Step) -> SparsePattern:
     """Each node's senders in the order of their ids, so that shuffled files give one sample."""
     pattern = graph.derived(step_pattern, step)
     sender = graph.schema.relations[step[0]].sender
-    if not graph.ids[sender]:
+    if not graph.whole.ids[sender]:
         return pattern
     order = graph.derived(_id_ranks, sender)[pattern.columns].argsort()
     return SparsePattern.sorting(pattern.rows[order], pattern.columns[order], pattern.shape)[0]
 
 
 def _id_ranks(graph: Graph, node_type: int) -> Tensor:
-    keys = ["\0".join(row) for row in zip(*graph.ids[node_type].values(), strict=True)]
+    keys = ["\0".join(row) for row in zip(*graph.whole.ids[node_type].values(), strict=True)]
     by_id = sorted(range(len(keys)), key=lambda node: (len(keys[node]), keys[node]))
     return torch.tensor(by_id, dtype=torch.long, device=graph.device).argsort()
 

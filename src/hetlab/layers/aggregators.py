@@ -26,12 +26,7 @@ class Aggregator(nn.Module):
         self.weights = GraphStatistic(relations)
 
     def forward(self, messages: Tensor, means: RelationMeans) -> Tensor:
-        def compute() -> Tensor:
-            importance = self.importance(messages, means)
-            self.latest_importance = importance.detach()
-            return importance.softmax(0)
-
-        return self.weights(compute)
+        return self.weights(lambda: self.importance(messages, means).softmax(0))
 
     def importance(self, messages: Tensor, means: RelationMeans) -> Tensor:
         raise NotImplementedError

@@ -8,7 +8,10 @@ from hetlab.ops.dropout import Droppable
 
 
 class Linear(nn.Module):
-    """x W + b, started as `torch.nn.Linear` is. The weight is inputs × outputs."""
+    """x W + b, started as `torch.nn.Linear` is. The weight is inputs × outputs.
+
+    It takes rows × `inputs`, dense or an `ops.SparseMatrix`, and gives a dense rows × `outputs`.
+    """
 
     def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
         super().__init__()
@@ -21,6 +24,8 @@ class Linear(nn.Module):
 
 
 class Dropout(nn.Module):
+    """Zeroes each value with probability `rate` in training, of a dense or a sparse matrix."""
+
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate

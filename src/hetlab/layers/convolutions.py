@@ -2,7 +2,7 @@
 
 Equations are those of Wu and Wang, "Heterogeneous Graph Tree Networks" (2022). Each convolution
 takes `Inbox.stack`, whose own part is z in a tree network and h elsewhere, and gives one message
-per slot.
+per row of the `Inbox`.
 """
 
 import torch

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hetlab.graph.ensemble import Ensemble, Scaling
+from hetlab.graph.structure.ensemble import RelationStack, Scaling
 from hetlab.layers.statistic import GraphStatistic
 
 _MAX_STEPS = 1000
@@ -23,13 +23,13 @@ class EnsembleLayer(nn.Module):
         self.lambda1, self.lambda2, self.scaling = lambda1, lambda2, scaling
         self.mu = GraphStatistic(relations)
 
-    def forward(self, z: Tensor, h: Tensor, ensemble: Ensemble) -> Tensor:
-        messages = ensemble.neighbours @ z
-        mu = self.mu(lambda: self._coefficients(z.detach(), messages.detach(), ensemble))
-        return h.lerp(ensemble.mix(z, messages, mu), self.lambda1 / (1 + self.lambda1))
+    def forward(self, z: Tensor, h: Tensor, relations: RelationStack) -> Tensor:
+        messages = relations.neighbours @ z
+        mu = self.mu(lambda: self._coefficients(z.detach(), messages.detach(), relations))
+        return h.lerp(relations.mix(z, messages, mu), self.lambda1 / (1 + self.lambda1))
 
-    def _coefficients(self, z: Tensor, messages: Tensor, ensemble: Ensemble) -> Tensor:
-        s = ensemble.roughness(z, messages, self.scaling)
+    def _coefficients(self, z: Tensor, messages: Tensor, relations: RelationStack) -> Tensor:
+        s = relations.roughness(z, messages, self.scaling)
         mu = mirror_descent(s.cpu().numpy(), self.lambda2 / self.lambda1)
         return torch.from_numpy(mu).to(z)
 

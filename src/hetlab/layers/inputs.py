@@ -16,7 +16,8 @@ FeatureChoice = Literal["all", "target"]
 class LinearInputs(nn.Module):
     """z_u = x_u W_a + b_a for each of the node types a, with Glorot's initial weights.
 
-    With `shared`, types with the same number of features have one W and b.
+    Arguments and shapes are those of `Projection`, but for its `dropout`. With `shared`, types
+    with the same number of features have one W and b.
     """
 
     def __init__(
@@ -27,9 +28,7 @@ class LinearInputs(nn.Module):
         *,
         features: FeatureChoice = "all",
         shared: bool = False,
-        feature_dropout: float = 0,
-        degrees: bool = False,
-        embeddings: bool = False,
+        **inputs: Any,
     ) -> None:
         super().__init__()
         if features == "target":
@@ -39,17 +38,7 @@ class LinearInputs(nn.Module):
             )
             schema = replace(schema, node_types=tuple(kept))
         self.node_types = list(dict.fromkeys(node_types))
-        self.inputs = nn.ModuleList(
-            TypeInput(
-                schema,
-                node_type,
-                hidden,
-                feature_dropout=feature_dropout,
-                degrees=degrees,
-                embeddings=embeddings,
-            )
-            for node_type in self.node_types
-        )
+        self.inputs = nn.ModuleList(TypeInput(schema, a, hidden, **inputs) for a in self.node_types)
         if shared:
             by_width: dict[int, Any] = {}
             for a, each in zip(self.node_types, self.inputs, strict=True):

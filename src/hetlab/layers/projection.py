@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from hetlab.graph import Graph, Schema
-from hetlab.graph.block import Block
 from hetlab.graph.features import log_degrees
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.lookup import lookup
@@ -17,8 +16,11 @@ from hetlab.ops import Features
 class TypeInput(nn.Module):
     """x W + b for the nodes of one type.
 
-    A featureless type has its log degrees for x or, with `embeddings`, a learned vector per node.
-    With `degrees`, every type gets its log degrees beside its features.
+    Args:
+        feature_dropout: The rate of dropout on x.
+        degrees: Add the node's log degree in each relation to x. A featureless type has these
+            in any case, unless it has `embeddings`.
+        embeddings: Learn a vector for each node, if the type is featureless.
     """
 
     def __init__(
@@ -54,8 +56,8 @@ class TypeInput(nn.Module):
         a = self.node_type
         degrees = None if self.degrees is None else graph.per_node(a, log_degrees, a)
         learned: Any = self.learned
-        if self.per_node and isinstance(graph, Block):
-            learned = lookup(learned, graph.members[a])
+        if self.per_node:
+            learned = lookup(learned, graph.node_index(a))
         return self.of(graph.features[a], degrees, learned, graph.count(a))
 
     def of(
@@ -70,6 +72,14 @@ class Projection(nn.Module):
     """z_u = ReLU(x_u W_a + b_a), for the node types a that are asked for.
 
     Eq. 5 of Wu and Wang, "Heterogeneous Graph Tree Networks" (2022).
+
+    Args:
+        node_types: Their positions in the schema.
+        dropout: The rate of dropout on z.
+        inputs: The keywords of `TypeInput`.
+
+    Shapes:
+        It takes a graph, and gives nodes × `hidden` for each of the types.
     """
 
     def __init__(
@@ -78,24 +88,12 @@ class Projection(nn.Module):
         node_types: Iterable[int],
         hidden: int,
         *,
-        feature_dropout: float = 0,
         dropout: float = 0,
-        degrees: bool = False,
-        embeddings: bool = False,
+        **inputs: Any,
     ) -> None:
         super().__init__()
-        self.inputs = nn.ModuleList(
-            TypeInput(
-                schema,
-                node_type,
-                hidden,
-                feature_dropout=feature_dropout,
-                degrees=degrees,
-                embeddings=embeddings,
-            )
-            for node_type in node_types
-        )
+        self.inputs: Any = nn.ModuleList(TypeInput(schema, a, hidden, **inputs) for a in node_types)
         self.drop = Dropout(dropout)
 
     def forward(self, graph: Graph) -> dict[int, Tensor]:
-        return {each.node_type: self.drop(each(graph).relu()) for each in self.inputs}  # type: ignore[misc]
+        return {each.node_type: self.drop(each(graph).relu()) for each in self.inputs}

@@ -1,11 +1,14 @@
 """One round of message passing into one node type."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
 
 from torch import Tensor, nn
 
 from hetlab.graph import Graph, Inbox, Schema
-from hetlab.layers.aggregators import AggregatorName, make_aggregator
+from hetlab.graph.graph import States
+from hetlab.layers.aggregators import AggregatorName, SemanticAggregator, make_aggregator
 from hetlab.layers.convolutions import AttentionConvolution, MeanConvolution
 
 
@@ -35,11 +38,31 @@ class TypeUpdate(nn.Module):
         )
         self.aggregator = make_aggregator(aggregator, count, hidden, semantic_hidden)
 
-    def forward(self, graph: Graph, states: Mapping[int, Tensor], own: Tensor) -> Tensor:
+    def forward(self, graph: Graph, states: States, own: Tensor) -> Tensor:
+        with self._weights_of_all_chunks(graph, states, own):
+            return graph.update(self.node_type, self._update, states, own)
+
+    def _update(self, graph: Graph, states: States, own: Tensor) -> Tensor:
         if not self.relations:
             return self.activation(own)
-        inbox = graph.derived(Inbox, self.node_type, self.pooled)
-        messages = self.activation(self.convolve(inbox.stack(states, own), inbox))
+        inbox, messages = self._messages(graph, states, own)
         if self.aggregator is None:
             return messages
         return inbox.combine(messages, self.aggregator(messages, inbox.relation_means))
+
+    def _messages(self, graph: Graph, states: States, own: Tensor) -> tuple[Inbox, Tensor]:
+        inbox = graph.derived(Inbox, self.node_type, self.pooled)
+        return inbox, self.activation(self.convolve(inbox.stack(states, own), inbox))
+
+    def _weights_of_all_chunks(self, graph: Graph, states: States, own: Tensor) -> Any:
+        """Semantic weights average over all nodes, so chunks take a first pass to find them."""
+        aggregator = self.aggregator
+        if not isinstance(aggregator, SemanticAggregator) or aggregator.weights.frozen:
+            return nullcontext()
+
+        def importance(chunk: Graph, states: States, own: Tensor) -> Tensor:
+            inbox, messages = self._messages(chunk, states, own)
+            return aggregator.importance(messages, inbox.relation_means)
+
+        mean = graph.mean_over_chunks(self.node_type, importance, states, own)
+        return nullcontext() if mean is None else aggregator.weights.held_at(mean.softmax(0))

@@ -3,14 +3,14 @@ Networks" (2018):
 
     h'_u = Σ_r Σ_{v ∈ N_r(u)} h_v W_r / |N_r(u)| + h_u W_0 + b.
 
-Each convolution has a `layout`, which turns a layer's messages into its route, once per graph.
+Each convolution has a `layout`, which turns a layer's edges into its route, once per graph.
 One-hot inputs are given as the numbers of their `nodes`, or as None for all nodes.
 """
 
 import torch
 from torch import Tensor, nn
 
-from hetlab.graph.routes import BasisLayout, BasisRoute, RelationTiles, table_layout
+from hetlab.graph.structure.routes import BasisLayout, BasisRoute, RelationTiles, table_layout
 from hetlab.layers.lookup import lookup
 from hetlab.ops import SparseMatrix
 

@@ -12,6 +12,9 @@ class GraphStatistic(nn.Module):
 
     A trained model is frozen, so that a node's prediction does not move when nodes that it is
     not connected to are added.
+
+    Args:
+        shape: That of the value. Call the module with a function that computes it.
     """
 
     value: Tensor
@@ -22,12 +25,18 @@ class GraphStatistic(nn.Module):
         self.register_buffer("value", torch.zeros(shape))
 
     def forward(self, compute: Callable[[], Tensor]) -> Tensor:
+        if self.training:
+            self.value.zero_()  # The weights are about to change, and the value with them.
+            return compute()
         if self.frozen:
             return self.value
         value = compute()
-        if not self.training:
-            self.value.copy_(value.detach())
+        self.value.copy_(value.detach())
         return value
+
+    def freeze(self) -> None:
+        """Only if there has been an evaluation pass since the last training pass."""
+        self.frozen = bool(self.value.any())
 
     @contextmanager
     def held_at(self, value: Tensor) -> Iterator[None]:

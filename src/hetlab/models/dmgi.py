@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from hetlab.graph import Batch, Graph, Schema
 from hetlab.graph.metapaths import MetaPath, NamedPaths, choose_metapaths
-from hetlab.graph.neighbourhood import Neighbourhood
+from hetlab.graph.metapaths.neighbourhood import Neighbourhood
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.inputs import glorot
 from hetlab.layers.projection import TypeInput
@@ -133,10 +133,9 @@ class DMGI(NodeModel):
         yes, no = (h @ summary + self.discriminator_bias for h in (real, shuffled))
         return F.softplus(torch.cat([-yes, no])).mean()
 
-    def configure_optimizers(self) -> Any:
+    def parameter_groups(self) -> list[dict[str, Any]]:
         others = [each for name, each in self.named_parameters() if not name.startswith("classify")]
-        groups: Any = [
+        return [
             {"params": others, "lr": self.lr, "weight_decay": self.weight_decay},
-            {"params": self.classify.parameters(), "lr": self.classifier_lr},
+            {"params": self.classify.parameters(), "lr": self.classifier_lr, "weight_decay": 0},
         ]
-        return torch.optim.Adam(groups, fused=True)

@@ -1,15 +1,15 @@
 """EMR-GNN: Wang et al., "Ensemble Multi-Relational Graph Neural Networks" (2022)."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hetlab.graph import Graph, Relation, Schema
-from hetlab.graph.ensemble import Adjacency, Ensemble, Scaling
-from hetlab.graph.routes import fitting_nodes
+from hetlab.graph import Batch, Graph, Relation, Schema
+from hetlab.graph.structure.ensemble import Normalisation, RelationStack, Scaling
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.ensemble import EnsembleLayer
 from hetlab.layers.projection import TypeInput
@@ -35,7 +35,7 @@ class EMRGNN(NodeModel):
         lambda2: NonNegative,
         hidden: Count | None = 64,
         width: Count = 16,
-        adjacency: Adjacency = "walk",
+        adjacency: Normalisation = "walk",
         scaling: Scaling = "chance",
         standardise: bool = True,
         feature_dropout: Rate = 0,
@@ -74,25 +74,23 @@ class EMRGNN(NodeModel):
         )
         self.same_in_training = not (feature_dropout or dropout)
 
-    def embed(self, graph: Graph) -> Tensor:
-        return self.head(self._propagate(graph))
+    def encode(self, graph: Graph) -> dict[int, Tensor]:
+        z = self._propagate(graph)
+        return {each: self.head(z[each]) for each in self.schema.output_types}
 
-    def fitting_pass(self, graph: Graph) -> Tensor:
-        nodes = graph.derived(fitting_nodes)
-        # Picking rows pays where few nodes have labels, as in a knowledge graph.
-        if 10 * len(nodes) > len(graph.split):
-            return self(graph)
-        logits = self.classify(self.head(self._propagate(graph).index_select(0, nodes)))
-        return logits.new_zeros(len(graph.split), self.task.outputs).index_copy(0, nodes, logits)
+    def states(self, batch: Batch) -> Tensor:
+        z = self._propagate(batch.graph)[self.schema.target]
+        return self.head(z.index_select(0, batch.nodes))
 
-    def _propagate(self, graph: Graph) -> Tensor:
-        """Z, for the target type."""
-        ensemble = graph.derived(Ensemble, self.node_types, self.adjacency)
+    def _propagate(self, graph: Graph) -> dict[int, Tensor]:
+        """Z, by node type."""
+        relations = graph.derived(RelationStack, self.node_types, self.adjacency)
         h = torch.cat([self.transform(each(graph)) for each in self.inputs])
         z = h = F.layer_norm(h, h.shape[1:]) if self.standardise else h
         for layer in self.layers:
-            z = layer(z, h, ensemble)
-        return z[ensemble.target]
+            z = layer(z, h, relations)
+        starts = pairwise(graph.schema.starts(self.node_types))
+        return {each: z[slice(*rows)] for each, rows in zip(self.node_types, starts, strict=True)}
 
     def relation_weights(self) -> dict[str, dict[str, float]]:
         labels = [self.schema.relation_label(k) for k in self.relations]

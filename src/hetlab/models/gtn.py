@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hetlab.graph import Graph, Schema
-from hetlab.graph.flat import FlatEdges, layer_types
+from hetlab.graph.flat import flat_edges, layer_types
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.inputs import LinearInputs
 from hetlab.models.base import NodeModel
@@ -61,28 +61,31 @@ class GTN(NodeModel):
         self.drop = Dropout(dropout)
         self.same_in_training = not (feature_dropout or dropout)
 
-    def embed(self, graph: Graph) -> Tensor:
+    def encode(self, graph: Graph) -> dict[int, Tensor]:
         xw = torch.cat(list(self.project(graph).values()))
-        own = xw[: graph.count(self.schema.target)]
+        own = xw[: sum(map(graph.count, self.schema.output_types))]
         channels = [self._follow(graph, weights, xw) for weights in self.theta.softmax(2)]
         z = torch.cat([F.relu((own + reached) / 2) for reached in channels], dim=1)
-        return self.mix(self.drop(z)).relu()
+        return graph.unflatten(self.mix(self.drop(z)).relu(), self.schema.output_types)
 
     def _follow(self, graph: Graph, selection: Tensor, x: Tensor) -> Tensor:
-        """A^(L) x at the target nodes."""
+        """A^(L) x at the output nodes."""
         ones = sums = x.new_ones(len(x))
         for number, (weights, types) in enumerate(zip(selection, self.types, strict=True)):
-            edges = graph.derived(FlatEdges, *types)
+            edges = graph.derived(flat_edges, *types)
             q = SparseMatrix(edges.pattern, weights.gather(0, edges.relation))
             x, sums = q @ x, q @ sums
             if number:
                 x, sums = x / sums.clamp(min=1e-12)[:, None], ones[: len(x)]
         return x
 
-    def configure_optimizers(self) -> Any:
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        (usual,) = super().parameter_groups()
         others = [each for each in self.parameters() if each is not self.theta]
-        groups: Any = [{"params": others}, {"params": [self.theta], "lr": self.selection_lr}]
-        return torch.optim.Adam(groups, self.lr, weight_decay=self.weight_decay, fused=True)
+        return [
+            usual | {"params": others},
+            usual | {"params": [self.theta], "lr": self.selection_lr},
+        ]
 
     def relation_weights(self) -> dict[str, dict[str, float]]:
         labels = [*map(self.schema.relation_label, range(len(self.schema.relations))), "identity"]

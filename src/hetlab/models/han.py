@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from hetlab.graph import Graph, Schema
 from hetlab.graph.metapaths import MetaPath, NamedPaths, choose_metapaths
-from hetlab.graph.neighbourhood import Neighbourhood
+from hetlab.graph.metapaths.neighbourhood import Neighbourhood
 from hetlab.layers.attention import HeadScores, entry_scores, head_width
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.inputs import LinearInputs, glorot
@@ -99,6 +99,8 @@ class HANLayer(nn.Module):
 
 
 class HAN(NodeModel):
+    """`layers` of `HANLayer`, over the named `metapaths` or those of up to `hops` steps."""
+
     needs_whole_graph = "its neighbours are the ends of meta-paths through the whole graph"
 
     def __init__(

@@ -14,7 +14,6 @@ from hetlab.layers.aggregators import AggregatorName
 from hetlab.layers.attention import head_width
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.inputs import glorot
-from hetlab.layers.passes import updated
 from hetlab.layers.projection import Projection
 from hetlab.layers.relational import TypeUpdate
 from hetlab.models.base import NodeModel
@@ -22,7 +21,18 @@ from hetlab.settings import Count, Rate
 
 
 class HetNetwork(NodeModel):
-    """Each layer updates only the node types that can still reach the target."""
+    """Each layer updates only the node types that can still reach the target.
+
+    Args:
+        layers: Their number. "auto" is enough to hear from every node type, and at least 2.
+        hidden: The width of every state.
+        aggregator: How the relations' weights β are found. "none" takes one softmax over all edges.
+        semantic_hidden: The width of semantic attention's hidden layer.
+        heads: Attention heads, which share the hidden units.
+        feature_dropout, projection_dropout, dropout: On the features, on z, and after each layer.
+        degrees, embeddings: As in `TypeInput`.
+        training: The keywords of `NodeModel`, which also gives the shapes.
+    """
 
     attention: bool
     tree: bool
@@ -111,17 +121,14 @@ class HetGTCN(HetNetwork):
     attention, tree = False, True
     needs_whole_graph = None
 
-    def embed(self, graph: Graph) -> Tensor:
+    def encode(self, graph: Graph) -> dict[int, Tensor]:
         return self.propagate(graph, self.project(graph))
 
-    def propagate(self, graph: Graph, z: dict[int, Tensor]) -> Tensor:
+    def propagate(self, graph: Graph, z: dict[int, Tensor]) -> dict[int, Tensor]:
         h = z
         for layer, hop in zip(self.layers, graph.hops(self.hops), strict=True):
-            h = {
-                each.node_type: self.drop(updated(each, hop, h, z[each.node_type]))
-                for each in layer
-            }
-        return h[self.schema.target]
+            h = {each.node_type: self.drop(each(hop, h, z[each.node_type])) for each in layer}
+        return h
 
 
 class HetGTAN(HetGTCN):
@@ -140,15 +147,15 @@ class HetGCN(HetNetwork):
     attention, tree = False, False
     needs_whole_graph = None
 
-    def embed(self, graph: Graph) -> Tensor:
+    def encode(self, graph: Graph) -> dict[int, Tensor]:
         h, hops = self.project(graph), graph.hops(self.hops)
         for transform, layer, hop in zip(self.transforms, self.layers, hops, strict=True):
             hw = {node_type: transform(state) for node_type, state in h.items()}
             h = {
-                each.node_type: self.drop(updated(each, hop, hw, hw[each.node_type]).relu())
+                each.node_type: self.drop(each(hop, hw, hw[each.node_type]).relu())
                 for each in layer
             }
-        return h[self.schema.target]
+        return h
 
 
 class HetGAT(HetGCN):

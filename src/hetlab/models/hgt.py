@@ -10,7 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hetlab.graph import Graph, Schema
-from hetlab.graph.flat import Types, layer_types
+from hetlab.graph.flat import layer_types
+from hetlab.graph.schema import Types
 from hetlab.layers.attention import head_width
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.projection import Projection
@@ -42,25 +43,25 @@ def _through(h: Tensor, first: Linear, blocks: Tensor) -> Tensor:
     return linear(h, first.weight @ second, first.bias @ second)
 
 
-class Messages:
-    """Receivers × messages, where a node sends one message per relation in which it has edges."""
+def _message_pattern(
+    graph: Graph, receiver: int
+) -> tuple[SparsePattern, list[Tensor | None], Tensor | None]:
+    """Receivers × messages, where a node sends one message per relation in which it has edges.
 
-    def __init__(self, graph: Graph, receiver: int) -> None:
-        self.senders: list[Tensor | None] = []
-        """For each relation, the nodes that send, or None if all do."""
-        rows, columns, start = [], [], 0
-        for k in graph.schema.incoming(receiver):
-            senders, column = graph.edges[k][0].unique(return_inverse=True)
-            everyone = len(senders) == graph.count(graph.schema.relations[k].sender)
-            self.senders.append(None if everyone else senders)
-            rows.append(graph.edges[k][1])
-            columns.append(column + start)
-            start += len(senders)
-        shape = graph.receivers(receiver), start
-        self.pattern, order = SparsePattern.sorting(torch.cat(rows), torch.cat(columns), shape)
-        self.weights = None
-        if weights := graph.edge_weights:
-            self.weights = torch.cat([weights[k] for k in graph.schema.incoming(receiver)])[order]
+    With it come the nodes that send in each relation, or None if all do, and the entries' weights.
+    """
+    incoming = graph.schema.incoming(receiver)
+    sending, rows, columns, start = [], [], [], 0
+    for k in incoming:
+        senders, column = graph.edges[k][0].unique(return_inverse=True)
+        everyone = len(senders) == graph.count(graph.schema.relations[k].sender)
+        sending.append(None if everyone else senders)
+        rows.append(graph.edges[k][1])
+        columns.append(column + start)
+        start += len(senders)
+    shape, weights = (graph.receivers(receiver), start), graph.edge_weights
+    pattern, order = SparsePattern.sorting(torch.cat(rows), torch.cat(columns), shape)
+    return pattern, sending, torch.cat([weights[k] for k in incoming])[order] if weights else None
 
 
 class HGTUpdate(nn.Module):
@@ -103,16 +104,14 @@ class HGTUpdate(nn.Module):
         self, maps: Mapping[int, Any], graph: Graph, h: Mapping[int, Tensor], own: Tensor
     ) -> Tensor:
         assert self.query is not None
-        messages = graph.derived(Messages, self.node_type)
+        pattern, sending, weights = graph.derived(_message_pattern, self.node_type)
         sent = [
             relation(h[sender] if nodes is None else h[sender][nodes], *maps[sender])
-            for relation, sender, nodes in zip(
-                self.relations, self.senders, messages.senders, strict=True
-            )
+            for relation, sender, nodes in zip(self.relations, self.senders, sending, strict=True)
         ]
         keys, values = (torch.cat(each) for each in zip(*sent, strict=True))
-        scores = edge_dot(messages.pattern, self.query(own), keys, self.heads)
-        return edge_attention(messages.pattern, counted(scores, messages.weights), values)
+        scores = edge_dot(pattern, self.query(own), keys, self.heads)
+        return edge_attention(pattern, counted(scores, weights), values)
 
 
 class HGTLayer(nn.Module):
@@ -136,6 +135,8 @@ class HGTLayer(nn.Module):
 
 
 class HGT(NodeModel):
+    """A projection, then `layers` of `HGTLayer`. `norm` is the layer norm after each."""
+
     needs_whole_graph = None
 
     def __init__(
@@ -164,8 +165,8 @@ class HGT(NodeModel):
         )
         self.same_in_training = not dropout
 
-    def embed(self, graph: Graph) -> Tensor:
+    def encode(self, graph: Graph) -> dict[int, Tensor]:
         h = self.project(graph)
         for layer, hop in zip(self.layers, graph.hops(self.hops), strict=True):
             h = layer(hop, h)
-        return h[self.schema.target]
+        return h

@@ -7,7 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hetlab.graph import Graph, Schema
-from hetlab.graph.flat import FlatEdges, Types, flat_hops, flattened, in_degrees, layer_types
+from hetlab.graph.flat import flat_edges, flat_hops, in_degrees, layer_types
+from hetlab.graph.schema import Types
+from hetlab.graph.structure.edge_list import EdgeList
 from hetlab.layers.attention import HeadScores, entry_scores, head_width
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.projection import Projection
@@ -42,7 +44,7 @@ class HomogeneousNetwork(NodeModel):
         self.same_in_training = not dropout
 
     def inputs(self, graph: Graph) -> Tensor:
-        return flattened(graph, self.project(graph))
+        return graph.flatten(self.project(graph))
 
 
 class GCN(HomogeneousNetwork):
@@ -57,12 +59,12 @@ class GCN(HomogeneousNetwork):
         super().__init__(schema, **settings)
         self.layers = nn.ModuleList(Linear(self.hidden, self.hidden) for _ in self.types[1:])
 
-    def embed(self, graph: Graph) -> Tensor:
+    def encode(self, graph: Graph) -> dict[int, Tensor]:
         *inner, last = flat_hops(graph, self.types, _normalised_adjacency)
         h = self.inputs(graph)
         for layer, hop in zip(self.layers, inner, strict=True):
             h = self.drop(layer(hop(_smoothed, h)).relu())
-        return last(_smoothed, h)
+        return last.by_type(last(_smoothed, h))
 
 
 def _smoothed(h: Tensor, adjacency: SparseMatrix) -> Tensor:
@@ -70,7 +72,7 @@ def _smoothed(h: Tensor, adjacency: SparseMatrix) -> Tensor:
 
 
 def _normalised_adjacency(graph: Graph, senders: Types, receivers: Types) -> SparseMatrix:
-    edges = graph.derived(FlatEdges, senders, receivers)
+    edges = graph.derived(flat_edges, senders, receivers)
     pattern, scale = edges.pattern, (in_degrees(graph, senders) + 1).rsqrt()
     values = scale[pattern.rows] * scale[pattern.columns]
     return SparseMatrix(pattern, values if edges.weight is None else values * edges.weight)
@@ -88,7 +90,7 @@ class GATLayer(nn.Module):
         self.bias = nn.Parameter(torch.zeros(hidden))
         self.drop = Dropout(attention_dropout)
 
-    def forward(self, h: Tensor, edges: FlatEdges) -> Tensor:
+    def forward(self, h: Tensor, edges: EdgeList) -> Tensor:
         h = self.transform(h)
         scores = entry_scores(edges.pattern, self.receiver(h), self.sender(h), 0.2)
         logits = counted(scores, edges.weight)
@@ -112,8 +114,8 @@ class GAT(HomogeneousNetwork):
         )
         self.same_in_training &= not attention_dropout
 
-    def embed(self, graph: Graph) -> Tensor:
+    def encode(self, graph: Graph) -> dict[int, Tensor]:
         h, hops = self.inputs(graph), flat_hops(graph, self.types)
         for number, (layer, hop) in enumerate(zip(self.layers, hops, strict=True)):
             h = hop(layer, self.drop(F.elu(h)) if number else h)
-        return h
+        return hops[-1].by_type(h)

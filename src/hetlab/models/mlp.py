@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from hetlab.graph import Graph, Schema
@@ -37,7 +38,9 @@ class MLP(NodeModel):
     def embed(self, graph: Graph) -> Tensor:
         x = graph.features[self.schema.target]
         if x is None:
-            h = graph.labels.new_ones(len(graph.labels), 1, dtype=graph.dtype)
+            h = torch.ones(
+                graph.count(self.schema.target), 1, dtype=graph.dtype, device=graph.device
+            )
         else:
             h = self.drop_features(x)
         for layer in self.layers:

@@ -1,6 +1,6 @@
 """R-GCN (Schlichtkrull et al., 2018) and e-RGCN (Thanapalasingam et al., 2022)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -9,11 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from hetlab.errors import require
-from hetlab.graph import Graph, Schema
-from hetlab.graph.block import Block
-from hetlab.graph.chunked import Chunked
-from hetlab.graph.flat import FlatHop, Types, flattened
-from hetlab.graph.routes import block_messages, fitting_nodes, receptive_field
+from hetlab.graph import Batch, Graph, Schema
+from hetlab.graph.flat import FlatHop
+from hetlab.graph.schema import Types
+from hetlab.graph.structure.routes import mean_edges, receptive_field
 from hetlab.layers.basic import Dropout
 from hetlab.layers.projection import Projection, TypeInput
 from hetlab.layers.rgcn import (
@@ -25,9 +24,15 @@ from hetlab.layers.rgcn import (
 from hetlab.models.base import NodeModel
 from hetlab.settings import Count, Rate
 
+Hop = Callable[..., Tensor]
+"""Runs a convolution on states, along one layer's route."""
+
 
 class RelationalNetwork(NodeModel):
-    """Convolutions with a ReLU between them. Each computes only rows that can reach the output."""
+    """Convolutions with a ReLU between them. Each computes only rows that can reach the output.
+
+    A relation's weights are free, a mix of `bases`, or block-diagonal in `blocks`.
+    """
 
     needs_whole_graph = None
 
@@ -61,49 +66,67 @@ class RelationalNetwork(NodeModel):
         """A row for each node of `node_types`, or its number if the rows are one-hot."""
         raise NotImplementedError
 
-    def embed(self, graph: Graph) -> Tensor:
-        return self._convolve(graph, fitting=False)
+    def encode(self, graph: Graph) -> dict[int, Tensor]:
+        if graph is graph.whole:
+            hops = graph.derived(_hops_to_outputs, self.node_types, self._layouts)
+            return graph.unflatten(self._convolve(graph, hops), self.reach[-1])
+        layers = zip(graph.hops(self.hops), self._layouts, pairwise(self.reach), strict=True)
+        parts = [
+            FlatHop(hop, partial(_block_route, layout, self.node_types), *types)
+            for hop, layout, types in layers
+        ]
+        return parts[-1].by_type(self._convolve(graph, parts))
 
-    def fitting_pass(self, graph: Graph) -> Tensor:
-        if graph is not graph.whole:
-            return self(graph)
-        logits = self.classify(self._convolve(graph, fitting=True))
-        nodes = graph.derived(fitting_nodes)
-        return logits.new_zeros(len(graph.split), self.task.outputs).index_copy(0, nodes, logits)
+    def states(self, batch: Batch) -> Tensor:
+        graph = batch.graph
+        if graph is not graph.whole or len(batch.nodes) == graph.count(self.schema.target):
+            return super().states(batch)
+        hops, rows = batch.derived(_hops_to_batch, self.node_types, self._layouts)
+        return self._convolve(graph, hops).index_select(0, rows)
 
-    def _convolve(self, graph: Graph, fitting: bool) -> Tensor:
-        first, *others = self._hops(graph, fitting)
+    @property
+    def _layouts(self) -> tuple[Any, ...]:
+        return tuple(each.layout for each in self.convolutions)
+
+    def _convolve(self, graph: Graph, hops: Iterable[Hop]) -> Tensor:
+        first, *others = hops
         h = first(self.convolutions[0], self.input_states(graph))
         for convolve, hop in zip(self.convolutions[1:], others, strict=True):
             h = hop(convolve, self.drop(h.relu()))
         return h
 
-    def _hops(self, graph: Graph, fitting: bool) -> list[Callable[..., Tensor]]:
-        """For each layer, what runs a convolution on states along that layer's route."""
-        layouts = tuple(each.layout for each in self.convolutions)
-        if graph is graph.whole:
-            routes = graph.derived(_routes, self.node_types, layouts, fitting)
-            return [partial(_along, route) for route in routes]
-        layers = zip(graph.hops(self.hops), layouts, pairwise(self.reach), strict=True)
-        return [
-            FlatHop(hop, partial(_block_route, layout, self.node_types), *types)
-            for hop, layout, types in layers
-        ]
+
+def _hops_to_outputs(graph: Graph, node_types: Types, layouts: tuple[Any, ...]) -> list[Hop]:
+    numbers = torch.arange(graph.schema.starts(node_types)[-1], device=graph.device)
+    by_type = graph.unflatten(numbers, node_types)
+    wanted = torch.cat([by_type[each] for each in graph.schema.output_types])
+    return _hops(graph, node_types, layouts, wanted)
+
+
+def _hops_to_batch(
+    batch: Batch, node_types: Types, layouts: tuple[Any, ...]
+) -> tuple[list[Hop], Tensor]:
+    """With them comes each of the batch's nodes' row of the output."""
+    schema, (nodes, rows) = batch.graph.schema, batch.nodes.unique(return_inverse=True)
+    start = schema.starts(node_types)[node_types.index(schema.target)]
+    return _hops(batch.graph, node_types, layouts, start + nodes), rows
+
+
+def _hops(graph: Graph, node_types: Types, layouts: tuple[Any, ...], wanted: Tensor) -> list[Hop]:
+    field = receptive_field(graph.edge_list(node_types), wanted, len(layouts), graph.dtype)
+    layers = list(zip(layouts, field, strict=True))
+    routes = {(layout, edges): layout(edges) for layout, edges in set(layers)}
+    return [partial(_along, routes[layer]) for layer in layers]
 
 
 def _along(route: Any, convolve: nn.Module, h: Tensor | None) -> Tensor:
     return convolve(h, route)
 
 
-def _routes(graph: Graph, node_types: Types, layouts: tuple[Any, ...], fitting: bool) -> list[Any]:
-    field = receptive_field(graph, node_types, len(layouts), fitting)[0]
-    layers = list(zip(layouts, field, strict=True))
-    routes = {(layout, messages): layout(messages) for layout, messages in set(layers)}
-    return [routes[layer] for layer in layers]
-
-
-def _block_route(layout: Any, node_types: Types, block: Block, *_: Types) -> Any:
-    return layout(block_messages(block, node_types))
+def _block_route(layout: Any, node_types: Types, block: Graph, *_: Types) -> Any:
+    edges = block.edge_list(node_types)
+    nodes = torch.arange(edges.num_senders, device=block.device)
+    return layout(mean_edges(edges, nodes >= 0, nodes < edges.num_receivers, block.dtype))
 
 
 class RGCN(RelationalNetwork):
@@ -148,12 +171,9 @@ class RGCN(RelationalNetwork):
         return self.project is None or super().knows_nodes
 
     def input_states(self, graph: Graph) -> Tensor | None:
-        if self.project is not None:
-            return flattened(graph, self.project(graph))
-        if isinstance(graph, Block):
-            return graph.places(self.node_types)
-        nodes = sum(map(graph.count, self.node_types))
-        return torch.arange(nodes, device=graph.device) if isinstance(graph, Chunked) else None
+        if self.project is None:
+            return graph.flat_index(self.node_types)
+        return graph.flatten(self.project(graph))
 
 
 class ERGCN(RelationalNetwork):
@@ -167,4 +187,4 @@ class ERGCN(RelationalNetwork):
         self.convolutions.insert(0, DiagonalConvolution(self.relations, self.hidden))
 
     def input_states(self, graph: Graph) -> Tensor:
-        return self.drop(flattened(graph, {each.node_type: each(graph) for each in self.inputs}))
+        return self.drop(graph.flatten({each.node_type: each(graph) for each in self.inputs}))

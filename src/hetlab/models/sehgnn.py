@@ -8,25 +8,25 @@ import torch.nn.functional as F
 from annotated_types import Ge
 from torch import Tensor, nn
 
-from hetlab.graph import Graph, Schema, Split
-from hetlab.graph.block import Block
-from hetlab.graph.chunked import Chunked, joined
+from hetlab.errors import HetlabError
+from hetlab.graph import Batch, Examples, Graph, Schema
 from hetlab.graph.features import log_degrees
 from hetlab.graph.metapaths import MetaPath, NamedPaths, choose_metapaths
-from hetlab.graph.propagation import (
+from hetlab.graph.metapaths.propagation import (
     coverage,
     mean_inputs,
     path_matrix,
     path_mean,
     propagated_labels,
 )
+from hetlab.graph.sampling.chunked import joined
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.inputs import glorot
 from hetlab.layers.lookup import mixed_rows
 from hetlab.layers.projection import TypeInput
 from hetlab.models.base import NodeModel
-from hetlab.models.tasks import Regression
 from hetlab.settings import Count, Rate
+from hetlab.tasks import TASKS
 
 
 class PReLU(nn.Module):
@@ -89,7 +89,7 @@ class SeHGNN(NodeModel):
     stay sparse. A batch or a chunk reads its rows of Â X.
     """
 
-    needs_whole_graph = None
+    needs_whole_graph, reads_labels = None, True
 
     def __init__(
         self,
@@ -143,45 +143,41 @@ class SeHGNN(NodeModel):
                     glorot(each)
         self.drop_input = Dropout(input_dropout)
 
-    def embed(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+    def embed(
+        self, graph: Graph, known: Examples | None = None, nodes: Tensor | None = None
+    ) -> Tensor:
         """Past the means, nodes are independent, so only the given `nodes` need be computed."""
-        if isinstance(graph, Chunked):
-            return self.embed_at(graph, torch.arange(len(graph.labels), device=graph.device))
-        rows, target = slice(None) if nodes is None else nodes, self.schema.target
+        if nodes is None:
+            nodes = torch.arange(graph.count(self.schema.target), device=graph.device)
+        batches = graph.target_batches(nodes, len(self.paths) + len(self.label_paths))
+        return joined((self._embed_rows(*each, known) for each in batches), len(nodes))
+
+    def states(self, batch: Batch) -> Tensor:
+        return self.embed(batch.graph, batch.known, batch.nodes)
+
+    def _embed_rows(self, graph: Graph, rows: Tensor | slice, known: Examples | None) -> Tensor:
         means = [
             _projected_mean(graph, path, project)[rows]
             for path, project in zip(self.paths, self.inputs, strict=True)
-        ] + [
-            project(self._in_model_units(graph.per_node(target, propagated_labels, path)[rows]))
-            for path, project in zip(self.label_paths, self.label_inputs, strict=True)
         ]
+        for path, project in zip(self.label_paths, self.label_inputs, strict=True):
+            sums = graph.per_node(self.schema.target, _label_means, path, known)[rows]
+            means.append(project(self.task.standardised(sums).to(graph.dtype)))
         h = self.drop_input(torch.stack(means, dim=1))
         out = self.concatenate(self.fuse(self.project(h)).flatten(1))
         return self.mlp(out if self.residual is None else out + self.residual(h[:, 0]))
 
-    def embed_at(self, graph: Graph, nodes: Tensor) -> Tensor:
-        if not isinstance(graph, Chunked):
-            return self.embed(graph, nodes)
-        parts = nodes.split(max(graph.size // (len(self.paths) + len(self.label_paths)), 1))
-        return joined((self.embed(Block.of_targets(graph.whole, x)) for x in parts), len(nodes))
 
-    def fitting_pass(self, graph: Graph) -> Tensor:
-        if isinstance(graph, Block):
-            return self(graph)
-        nodes = graph.nodes(Split.TRAIN if self.training else Split.VAL)
-        logits = self.classify(self.embed(graph, nodes))
-        return logits.new_zeros(len(graph.labels), logits.shape[1]).index_copy(0, nodes, logits)
-
-    def _in_model_units(self, labels: Tensor) -> Tensor:
-        if isinstance(self.task, Regression):
-            values, weights = labels.split(1, dim=1)
-            labels = (values - self.task.centre * weights) / self.task.scale
-        return labels.to(self.concatenate.weight.dtype)
+def _label_means(graph: Graph, path: MetaPath, known: Examples | None) -> Tensor:
+    if known is None:
+        raise HetlabError("SeHGNN reads the training labels too: call its `logits` with a batch.")
+    labels = TASKS[graph.schema.task].label_matrix(known.labels, len(graph.schema.classes))
+    return propagated_labels(graph, path, known.nodes, labels)
 
 
 def _projected_mean(graph: Graph, path: MetaPath, project: Any) -> Tensor:
     """Â f(X), which for an affine f is Â 1 · f(Â X / Â 1)."""
-    if not isinstance(graph, Block):
+    if graph is graph.whole:
         return path_mean(graph, path, project(graph))
     stored = partial(graph.per_node, graph.schema.target)
     x = None if project.features is None else stored(mean_inputs, path, _features)
@@ -189,7 +185,7 @@ def _projected_mean(graph: Graph, path: MetaPath, project: Any) -> Tensor:
     learned = project.learned
     if project.per_node:
         learned = mixed_rows(stored(path_matrix, path), learned)
-    return stored(coverage, path) * project.of(x, degrees, learned, len(graph.numbers))
+    return stored(coverage, path) * project.of(x, degrees, learned, graph.count(path.types[0]))
 
 
 def _features(graph: Graph, node_type: int) -> Any:

@@ -11,7 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hetlab.graph import Graph, Schema
-from hetlab.graph.flat import FlatEdges, flat_hops, flattened, layer_types
+from hetlab.graph.flat import flat_hops, layer_types
+from hetlab.graph.structure.edge_list import EdgeList
 from hetlab.layers.attention import HeadScores, at_entries, entry_scores, head_width
 from hetlab.layers.basic import Dropout, Linear
 from hetlab.layers.inputs import FeatureChoice, LinearInputs
@@ -54,7 +55,7 @@ class SimpleHGNLayer(nn.Module):
         self.drop = Dropout(attention_dropout)
 
     def forward(
-        self, h: Tensor, edges: FlatEdges, previous: Tensor | None = None
+        self, h: Tensor, edges: EdgeList, previous: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """The new states, and each head's attention for the next layer."""
         pattern, wh = edges.pattern, self.transform(h)
@@ -120,12 +121,12 @@ class SimpleHGN(NodeModel):
         self.drop = Dropout(dropout)
         self.same_in_training = not (dropout or attention_dropout)
 
-    def embed(self, graph: Graph) -> Tensor:
+    def encode(self, graph: Graph) -> dict[int, Tensor]:
         *inner, last = flat_hops(graph, self.types)
-        h, attention = flattened(graph, self.project(graph)), list[Any]()
+        h, attention = graph.flatten(self.project(graph)), list[Any]()
         for layer, hop in zip(self.layers, inner, strict=False):
             h, attention = hop.carrying(layer, self.drop(h), attention)
             h = F.elu(h)
         logits, _ = last.carrying(self.layers[-1], self.drop(h), [])
         # A single output of unit length could only be 1 or -1.
-        return F.normalize(logits) if self.task.outputs > 1 else logits
+        return last.by_type(F.normalize(logits) if self.task.outputs > 1 else logits)

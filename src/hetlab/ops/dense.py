@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.grad import conv2d_weight
 from torch.utils.checkpoint import checkpoint
 
-from hetlab.ops.memory import MAGNIFICATION
+from hetlab.ops.memory import SCALE_FACTOR
 from hetlab.ops.sparse import Features, SparseMatrix
 
 # Below this many multiplications, setting up a oneDNN call costs more than it saves.
@@ -53,7 +53,7 @@ def linear(x: Features, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def tanh_scores(x: Tensor, weight: Tensor, bias: Tensor, query: Tensor) -> Tensor:
     """tanh(x W + b) · q for each row of x."""
-    if len(x) * MAGNIFICATION.get() <= _KEPT_ROWS:
+    if len(x) * SCALE_FACTOR.get() <= _KEPT_ROWS:
         return _tanh_scores(x, weight, bias, query)
     piece = partial(checkpoint, _tanh_scores, use_reentrant=False, preserve_rng_state=False)
     return torch.cat([piece(rows, weight, bias, query) for rows in x.chunk(_PIECES)])

@@ -6,13 +6,13 @@ values with independent keys are dropped independently. And b alone makes each c
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from hetlab.ops.caching import cached_property
 from hetlab.ops.sparse import SparseMatrix
 
 _LEVELS = 1 << 32

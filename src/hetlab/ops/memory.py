@@ -6,32 +6,33 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _VAST = 10_000_000
-_MIB = 1 << 20
+_BLOCK = 4 << 20
 
-MAGNIFICATION = ContextVar("magnification", default=1)
-"""While memory is estimated on a miniature: how many times larger the real graph is."""
+SCALE_FACTOR = ContextVar("scale_factor", default=1)
+"""While memory is estimated on a scaled-down graph: how many times larger the real one is."""
 
 
 @contextmanager
 def reusing_memory(extent: int = 0) -> Iterator[None]:
-    """Let each epoch reuse the pages that the last one freed.
+    """Let each epoch reuse the pages that the last one freed, without changing glibc's settings.
 
-    By default glibc unmaps a large block as soon as it is freed, and faulting its pages in again
-    takes longer than the arithmetic done on them. For a graph of a vast `extent`, in nodes and
-    edges, only small blocks are kept: the gaps between large ones would add up to gigabytes.
+    glibc gives back the free top of its heap, and faulting those pages in again takes longer than
+    the arithmetic done on them. So the heap is grown by untouched blocks, and only the highest is
+    held: the room below it serves all requests, and stays. A graph of a vast `extent`, in nodes
+    and edges, gets less room, since the gaps between its tensors would add up to gigabytes.
     """
     if platform.libc_ver()[0] != "glibc":
         yield
         return
     libc = ctypes.CDLL(None)
-    # glibc before 2.35 refuses a threshold above 32 MiB, and keeps the smaller one.
-    for threshold in (32 * _MIB, (32 if extent > _VAST else 256) * _MIB):
-        libc.mallopt(_M_MMAP_THRESHOLD, threshold)
-    libc.mallopt(_M_TRIM_THRESHOLD, 2047 * _MIB)
+    libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    libc.free(libc.malloc(_BLOCK))  # From now on, a block of this size comes from the heap.
+    *room, highest = sorted(libc.malloc(_BLOCK) or 0 for _ in range(128 if extent > _VAST else 512))
+    for block in room:
+        libc.free(block)
     try:
         yield
     finally:
-        libc.mallopt(_M_TRIM_THRESHOLD, 64 * _MIB)
+        libc.free(highest)
         libc.malloc_trim(0)

@@ -10,12 +10,13 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from hetlab.ops.caching import cached_property
 
 _VECTOR = 8
 """Torch takes a shorter dot product more slowly than one padded to this length."""

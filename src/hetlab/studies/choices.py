@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import hydra
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 
-from hetlab.config.compose import CONF, explaining_mistakes, named_depths, spelled
+from hetlab.config.compose import explaining_mistakes, named_depths, own_hydra, spelled
 from hetlab.errors import HetlabError
 from hetlab.settings import SHORTHANDS
 
@@ -23,7 +22,7 @@ Choices = dict[str, list[tuple[Any, str]]]
 
 
 def parse(arguments: Sequence[str]) -> list[Override]:
-    with explaining_mistakes(arguments), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+    with explaining_mistakes(arguments), own_hydra():
         parser = OverridesParser.create(GlobalHydra.instance().config_loader())
         return parser.parse_overrides(list(arguments))
 

@@ -18,10 +18,11 @@ from filelock import FileLock
 from pytorch_lightning import Callback, Trainer
 
 from hetlab.analysis.report import report_after_training
-from hetlab.config.build import build_run
+from hetlab.config import build
 from hetlab.errors import HetlabError
 from hetlab.files import atomic_path
 from hetlab.studies.identity import code_digest
+from hetlab.train import train
 from hetlab.training.folder import RunFolder
 from hetlab.training.resuming import finished_seeds
 
@@ -36,7 +37,7 @@ class OverTheLimit(HetlabError):
 
 
 @dataclass
-class Receipt:
+class JobRecord:
     """job.json, in a run's folder: which run it is, and what was measured of it."""
 
     key: str
@@ -46,7 +47,7 @@ class Receipt:
     """Whether it was timed while nothing else ran on the machine."""
 
     @classmethod
-    def load(cls, folder: Path) -> "Receipt | None":
+    def load(cls, folder: Path) -> "JobRecord | None":
         try:
             return cls(**json.loads((folder / "job.json").read_bytes()))
         except (OSError, ValueError, TypeError):
@@ -76,19 +77,19 @@ class Job:
     def lock(self) -> FileLock:
         return FileLock(self.folder.parent / ".locks" / self.folder.name)
 
-    def receipt(self) -> Receipt | None:
+    def record(self) -> JobRecord | None:
         """None unless the folder holds this very run."""
-        found = Receipt.load(self.folder)
+        found = JobRecord.load(self.folder)
         return found if found and found.key == self.key else None
 
     def finished(self) -> dict[int, float]:
         """The seconds of each seed that the folder holds."""
-        runs = finished_seeds(RunFolder(self.folder)) if self.receipt() else []
+        runs = finished_seeds(RunFolder(self.folder)) if self.record() else []
         return {run.seed: run.fit_seconds for run in runs}
 
     def missing(self) -> list[int]:
-        receipt = self.receipt()
-        usable = receipt and (receipt.undisturbed or not self.timed)
+        record = self.record()
+        usable = record and (record.undisturbed or not self.timed)
         finished = self.finished() if usable else {}
         return [seed for seed in self.seeds if seed not in finished]
 
@@ -119,22 +120,27 @@ class Job:
         with self.lock:
             if not self.has_work():
                 return  # Another command did it meanwhile.
-            run = build_run(self.settings)
-            if run.data.checksum != self.data_checksum:
+            data = build.data(self.settings["dataset"])
+            if data.checksum != self.data_checksum:
                 raise HetlabError("Its data changed while the sweep ran. Run the command again.")
-            run.model.build(run.data.graph.schema)  # What is refused leaves no folder.
-            if self.receipt() is None or (self.timed and self.missing()):
+            build.model(self.settings, data.schema)  # What is refused leaves no folder.
+            if self.record() is None or (self.timed and self.missing()):
                 folder.set_aside_earlier_run()
-                Receipt(self.key).save(self.folder)
-            run = replace(run, seeds=self.seeds, workers=self.workers, callbacks=[_Meter(self)])
-            run = replace(run, resume=True, shows_progress=False)
-            if self.timed:
-                run = replace(run, checks_memory=False)  # The check has a peak of its own.
+                JobRecord(self.key).save(self.folder)
+            config, meter = self.settings | {"resume": True, "workers": self.workers}, _Meter(self)
+            config["check_memory"] &= not self.timed  # The check has a peak of its own.
             folder.report.unlink(missing_ok=True)
             with self._noting_disturbance():
-                run.train(folder)
+                train(
+                    config,
+                    self.folder,
+                    data,
+                    seeds=self.seeds,
+                    callbacks=[meter],
+                    shows_progress=False,
+                )
             if self._reports:
-                report_after_training(folder, run.data.graph, self.settings["report"])
+                report_after_training(folder, data.labelled_graph, self.settings["report"])
 
     def _data_have_moved(self) -> bool:
         """Then config.yaml is written anew, so that `hetlab predict` finds them."""
@@ -153,12 +159,12 @@ class Job:
         start, others = time.perf_counter(), _cpu_seconds_of_others()
         yield
         cores = (_cpu_seconds_of_others() - others) / (time.perf_counter() - start)
-        if self.timed and cores < _QUIET_CORES and (receipt := self.receipt()):
-            replace(receipt, undisturbed=True).save(self.folder)
+        if self.timed and cores < _QUIET_CORES and (record := self.record()):
+            replace(record, undisturbed=True).save(self.folder)
 
 
 class _Meter(Callback):
-    """Keeps the receipt up to date, and stops a job that turns out to be over the time limit."""
+    """Keeps the record up to date, and stops a job that turns out to be over the time limit."""
 
     def __init__(self, job: Job) -> None:
         self.job, self.judged = job, False
@@ -172,17 +178,17 @@ class _Meter(Callback):
             self.judged = True
             self.job.check_time(self._record())
 
-    def on_predict_end(self, trainer: Trainer, model: Any) -> None:
+    def on_fit_end(self, trainer: Trainer, model: Any) -> None:
         self._record()
 
     def _record(self) -> float | None:
         """The first epoch also prepares the graph, so it is never counted."""
-        receipt = self.job.receipt() or Receipt(self.job.key)
+        record = self.job.record() or JobRecord(self.job.key)
         if spans := [after - before for before, after in pairwise(self.ends)]:
-            receipt.epoch_ms = 1000 * median(spans)
-        receipt.peak_memory_mib = max(_peak_memory_mib(), receipt.peak_memory_mib or 0)
-        receipt.save(self.job.folder)
-        return receipt.epoch_ms
+            record.epoch_ms = 1000 * median(spans)
+        record.peak_memory_mib = max(_peak_memory_mib(), record.peak_memory_mib or 0)
+        record.save(self.job.folder)
+        return record.epoch_ms
 
 
 def _peak_memory_mib() -> float:

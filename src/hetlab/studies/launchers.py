@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
-import hydra
 from hydra._internal.callbacks import Callbacks
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
@@ -17,7 +16,7 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
-from hetlab.config.compose import CONF, spelled
+from hetlab.config.compose import own_hydra, spelled
 from hetlab.files import atomic_path
 from hetlab.studies.job import Job
 from hetlab.studies.processes import Child, Outcome, Watcher
@@ -68,7 +67,7 @@ def _launcher(
     for_hydra: Sequence[str], folder: Path, task: Callable[[DictConfig], None]
 ) -> Launcher:
     own = [f"hydra.sweep.dir={spelled(folder)}", "hydra.sweep.subdir=."]
-    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+    with own_hydra():
         loader = GlobalHydra.instance().config_loader()
         config = loader.load_configuration("train", [*for_hydra, *own], RunMode.MULTIRUN)
     return Plugins.instance().instantiate_launcher(

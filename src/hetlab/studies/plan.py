@@ -10,12 +10,13 @@ from typing import Any
 
 from filelock import FileLock
 
-from hetlab.config.build import build_run
+from hetlab.config import build
+from hetlab.config.checking import checked
 from hetlab.data.module import GraphData
 from hetlab.errors import HetlabError
 from hetlab.studies.grid import OWN_IN_PLAIN_SWEEPS, Command, Request
 from hetlab.studies.identity import code_digest, content_checksum, machine, run_key
-from hetlab.studies.job import Job, Receipt
+from hetlab.studies.job import Job, JobRecord
 from hetlab.studies.processes import Child, Outcome
 from hetlab.studies.record import FILE_NAME, Axes, Cell, Study
 
@@ -33,20 +34,30 @@ class Planner:
         self._data: dict[str, tuple[GraphData, str]] = {}
 
     def job(self, cell: Cell, request: Request) -> Job:
-        settings = self.command.settings(cell.overrides)
-        name = repr(settings["dataset"])
-        run = build_run(settings, self._data[name][0] if name in self._data else None)
-        if name not in self._data:
-            self._data[name] = run.data, run.data.checksum or _checksum_by_reading(run.data)
-        timed = request.experiment.timed
+        settings = checked(self.command.settings(cell.overrides))
+        build.loader(settings["loader"])
+        if (name := repr(settings["dataset"])) not in self._data:
+            data = build.data(settings["dataset"])
+            self._data[name] = data, data.checksum or _checksum_by_reading(data)
+        (data, checksum), timed = self._data[name], request.experiment.timed
         own = None if request.store else [settings[each] for each in OWN_IN_PLAIN_SWEEPS]
         if own and "report" in cell.axes:  # One job for both cells would lose the second's report.
             own.append(cell.axes["report"])
-        key = run_key(run, self._data[name][1], machine() if timed else None, own)
+        key = run_key(settings, data, checksum, machine() if timed else None, own)
         names = (settings[section]["name"] for section in ("model", "dataset"))
         folder = (request.store or request.folder).absolute() / "_".join([*names, key[:12]])
-        sources, limit = (code_digest(), run.data.checksum), self.command.time_limit
-        return Job(label(cell.axes), run.config, key, folder, [*run.seeds], *sources, limit, timed)
+        seeds, limit = [*build.seeds(settings)], self.command.time_limit
+        return Job(
+            label(cell.axes),
+            settings,
+            key,
+            folder,
+            seeds,
+            code_digest(),
+            data.checksum,
+            limit,
+            timed,
+        )
 
 
 class Plan:
@@ -69,8 +80,8 @@ class Plan:
     def _number_folders(self) -> None:
         """A plain sweep's jobs keep Hydra's names, unless their runs are here under other ones."""
         home = self.request.folder.absolute()
-        receipts = {path.parent: Receipt.load(path.parent) for path in home.rglob("job.json")}
-        held = {receipt.key: path for path, receipt in receipts.items() if receipt}
+        records = {path.parent: JobRecord.load(path.parent) for path in home.rglob("job.json")}
+        held = {record.key: path for path, record in records.items() if record}
         earlier = self._stored()
         wanted = [job.key for _, job in self.jobs]
         wanted += [self._key(cell) or "" for cell in earlier if not self._is_asked(cell)]
@@ -97,16 +108,16 @@ class Plan:
     def _update(self, cell: Cell, job: Job, before: list[int], outcome: Outcome | None) -> None:
         settings = self._planner.command.settings(cell.overrides)
         asked = range(settings["seed"], settings["seed"] + settings["runs"])
-        finished, receipt = job.finished(), job.receipt()
+        finished, record = job.finished(), job.record()
         cell.seeds = sorted({*asked, *(seed for seed in before if seed in finished)})
         kept = [seed for seed in cell.seeds if seed in finished]
         # Until its job starts, a plain sweep's folder may still hold another run.
         relative = os.path.relpath(job.folder.resolve(), self.request.folder.resolve())
-        cell.run = Path(relative).as_posix() if receipt or self.request.store else None
-        cell.epoch_ms = receipt.epoch_ms if receipt else None
-        cell.peak_memory_mib = receipt.peak_memory_mib if receipt else None
-        if receipt and kept == cell.seeds:
-            disturbed = job.timed and not receipt.undisturbed
+        cell.run = Path(relative).as_posix() if record or self.request.store else None
+        cell.epoch_ms = record.epoch_ms if record else None
+        cell.peak_memory_mib = record.peak_memory_mib if record else None
+        if record and kept == cell.seeds:
+            disturbed = job.timed and not record.undisturbed
             cell.status, cell.reason = "done", _DISTURBED if disturbed else None
         elif outcome is None or outcome.status == "done":
             cell.status, cell.reason = "pending", None
@@ -135,10 +146,10 @@ class Plan:
         return any(cell.axes == each.axes for each in self.request.study.cells)
 
     def _checked(self, cell: Cell) -> Cell:
-        receipt = Receipt.load(self.request.folder / cell.run) if cell.run else None
-        if receipt.key == self._key(cell) if receipt else cell.status != "done":
+        record = JobRecord.load(self.request.folder / cell.run) if cell.run else None
+        if record.key == self._key(cell) if record else cell.status != "done":
             return cell
-        reason = _STALE if receipt else "Its run's folder is gone."
+        reason = _STALE if record else "Its run's folder is gone."
         return Cell(cell.axes, None, cell.seeds, "pending", reason, overrides=cell.overrides)
 
     def _key(self, cell: Cell) -> str | None:

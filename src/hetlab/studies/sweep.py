@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from hetlab.config.build import instantiate
+from hetlab.config import build
 from hetlab.errors import HetlabError
 from hetlab.studies.forecast import Workload, seconds_needed
 from hetlab.studies.grid import Command, Request
@@ -111,9 +111,9 @@ class Sweep:
         return max(1, trained / (time.monotonic() - self._start))
 
     def _within_limit(self, job: Job) -> bool:
-        receipt = job.receipt()
+        record = job.record()
         try:
-            job.check_time(receipt.epoch_ms if receipt else None)
+            job.check_time(record.epoch_ms if record else None)
         except OverTheLimit as error:
             self.outcomes[job.folder] = Outcome.of(error)
         return job.folder not in self.outcomes
@@ -125,4 +125,4 @@ class Sweep:
 
 
 def _fill_cache(dataset: dict[str, Any]) -> None:
-    instantiate("dataset", dataset).train_dataloader()
+    build.data(dataset).val_dataloader()

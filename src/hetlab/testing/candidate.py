@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,24 +15,26 @@ from omegaconf import OmegaConf
 from pytorch_lightning import Callback
 from torch import Tensor
 
-from hetlab.config.build import build_run
+from hetlab.config import build
+from hetlab.config.checking import checked
 from hetlab.config.compose import compose
 from hetlab.data.module import GraphData
 from hetlab.errors import HetlabError
+from hetlab.graph import Batch, Graph, Split
 from hetlab.models.base import NodeModel
-from hetlab.training.checkpoint import Checkpoint
+from hetlab.train import train
 from hetlab.training.folder import RunFolder
 from hetlab.training.result import SeedResult
-from hetlab.training.run import Run
 
 
 @dataclass(frozen=True)
 class Trained:
-    """What a run leaves behind: its scores, the text of its predictions, and its checkpoint."""
+    """What a run leaves behind: its scores, the text of its files, and its checkpoint's model."""
 
     result: SeedResult
     predictions: str
-    checkpoint: Checkpoint
+    curves: str
+    model: NodeModel
 
 
 @dataclass(frozen=True)
@@ -52,42 +54,41 @@ class Candidate:
             raise HetlabError(f"{path} must give the model's class as `_target_`, and its `name`.")
         return cls(config, demo_score)
 
-    def run(self, data: GraphData, epochs: int, seed: int = 0) -> Run:
-        settings: dict[str, Any] = _defaults() | {"model": self.config, "seed": seed}
-        settings["patience"] = epochs
-        settings["trainer"] = settings["trainer"] | {"max_epochs": epochs}
-        return build_run(settings, data)
+    def build(self, data: GraphData) -> NodeModel:
+        torch.manual_seed(0)
+        return build.model(checked(_composed() | {"model": self.config}), data.schema)
 
     def train(
-        self, data: GraphData, epochs: int, seed: int = 0, callbacks: Sequence[Callback] = ()
+        self, data: GraphData, epochs: int, *overrides: str, callbacks: Sequence[Callback] = ()
     ) -> Trained:
         """Train as `hetlab train` does."""
-        run = replace(self.run(data, epochs, seed), callbacks=callbacks)
+        config = _composed(f"patience={epochs}", f"trainer.max_epochs={epochs}", *overrides)
         with tempfile.TemporaryDirectory() as path:
-            folder = RunFolder(Path(path))
-            (result,) = run.train(folder).runs
-            predictions = folder.predictions.read_text("utf-8")
-            return Trained(result, predictions, Checkpoint.load(folder.checkpoint(seed)))
+            folder, config = RunFolder(Path(path)), config | {"model": self.config}
+            (result,) = train(config, folder.path, data, callbacks=callbacks).runs
+            files = folder.predictions, folder.curves(result.seed)
+            predictions, curves = (each.read_text("utf-8") for each in files)
+            model = NodeModel.load_from_checkpoint(folder.checkpoint(result.seed))
+            return Trained(result, predictions, curves, model)
 
     def step(self, data: GraphData, steps: int) -> NodeModel:
-        """A model after a few steps of its optimiser, with the last one's gradients."""
-        torch.manual_seed(0)
-        model = self.run(data, steps).model.build(data.graph.schema)
-        (batch,) = data.train_dataloader()
-        optimiser = model.configure_optimizers()
-        for number in range(steps):
-            optimiser.zero_grad()
-            model.training_step(batch, number).backward()
-            optimiser.step()
+        """A model after a few steps of its optimizer, with the last one's gradients."""
+        model, batch = self.build(data), data.batch(Split.TRAIN)
+        model.adapt(batch)
+        optimizer = model.make_optimizer()
+        for _ in range(steps):
+            optimizer.zero_grad()
+            model.loss(batch).backward()
+            optimizer.step()
         return model
 
 
-def logits(model: NodeModel, data: GraphData) -> Tensor:
-    """An evaluation pass."""
-    with torch.no_grad():
-        return model.eval()(data.visible_graph)
+@torch.no_grad()
+def logits(model: NodeModel, data: GraphData, graph: Graph | None = None) -> Tensor:
+    """An evaluation pass for all examples."""
+    return model.eval().logits(Batch.of_all(graph or data.graph, data.examples))
 
 
 @cache
-def _defaults() -> dict[str, Any]:
-    return compose(["trainer=cpu"])
+def _composed(*overrides: str) -> dict[str, Any]:
+    return compose(["trainer=cpu", *overrides])

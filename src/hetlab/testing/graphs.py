@@ -5,13 +5,13 @@ from typing import Any
 import torch
 from torch_geometric.data import HeteroData
 
-from hetlab.data.module import GraphData
+from hetlab.data.module import Reader
 
 Types = dict[str, tuple[int, int]]
 Relations = dict[tuple[str, str, str], int]
 
 
-class Given(GraphData):
+class Given(Reader):
     """A data set around a graph that a test has made."""
 
     def __init__(self, data: HeteroData, **settings: Any) -> None:

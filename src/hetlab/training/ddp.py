@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import asdict
 from itertools import pairwise
 from typing import Any
 
@@ -10,15 +10,40 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from pytorch_lightning import seed_everything
-from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor
 
-from hetlab.data.loaders import SampledBatches
-from hetlab.graph import Batch, Graph
-from hetlab.graph.chunked import Chunked, joined
+from hetlab.data.loaders import Full, Sampled, SampledBatches
+from hetlab.errors import HetlabError
+from hetlab.graph import Batch, FullGraph, Graph, LabelledGraph
+from hetlab.graph.graph import States, Update
+from hetlab.graph.sampling.chunked import Chunked, joined
 from hetlab.settings import training_settings
-from hetlab.training.cluster import Place, from_first, stop_on_sigterm
+from hetlab.training import cluster
+
+
+def strategy(seed: int) -> DDPStrategy | None:
+    return SampledDDP(seed) if cluster.is_distributed() else None
+
+
+def shared(loader: Full) -> Full:
+    """The loader of this process."""
+    is_shared = cluster.is_distributed() and isinstance(loader, Sampled)
+    return SharedSampled(**asdict(loader)) if is_shared else loader  # type: ignore[call-overload]
+
+
+def check_agreement(config: dict[str, Any], data: LabelledGraph) -> None:
+    """Machines may keep the data elsewhere, and round their features differently."""
+    if not cluster.is_distributed():
+        return
+    graph, examples = data
+    exact = (np.ascontiguousarray(x).data for x in (*graph.edges, examples.labels, examples.split))
+    found = graph.schema.node_types, graph.schema.relations, [*map(zlib.crc32, exact)]
+    own = training_settings(config) | {"dataset": (config["dataset"].get("split"), found)}
+    own["seeds"] = config["seed"], config["runs"]
+    first = cluster.from_first(lambda: own)
+    for key in (key for key in own if own[key] != first.get(key)):
+        raise HetlabError(f"Its {key} differs from the first process's.")
 
 
 class SampledDDP(DDPStrategy):
@@ -28,14 +53,14 @@ class SampledDDP(DDPStrategy):
     from `nn.Embedding` alone and never on NCCL, and gives a short or empty batch a full vote.
     """
 
-    def __init__(self, place: Place, seed: int) -> None:
-        super().__init__(cluster_environment=_Started(place))
-        self.place, self.seed = place, seed
+    def __init__(self, seed: int) -> None:
+        super().__init__(cluster_environment=cluster.environment)
+        self.seed = seed
 
     def setup_distributed(self) -> None:
         """The processes have met, and the model is built. From here on, their draws differ."""
         self.set_world_ranks()
-        (own,) = np.random.SeedSequence([self.seed, self.place.rank]).generate_state(1)
+        (own,) = np.random.SeedSequence([self.seed, self.global_rank]).generate_state(1)
         seed_everything(int(own), verbose=False)
 
     def configure_ddp(self) -> None:
@@ -43,90 +68,63 @@ class SampledDDP(DDPStrategy):
 
     def on_train_start(self) -> None:
         """Lightning's handler starts an exchange of its own, which meets the others' gradients."""
-        stop_on_sigterm()
-
-    def on_predict_start(self) -> None:
-        stop_on_sigterm()
-
-    def process_dataloader(self, dataloader: Any) -> Any:
-        return Shard(dataloader, self.place) if type(dataloader) is SampledBatches else dataloader
+        cluster.stop_on_sigterm()
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
-        self._nodes = len(batch.nodes)
-        if self._nodes:
-            self._loss: Any = super().training_step(batch, index)
-            self._network.train_losses.pop()
-        else:
-            self._loss = torch.zeros((), device=self.root_device, requires_grad=True)
-        return self._loss
+        """The loss has the value of the mean over all nodes, and this process's share of it."""
+        loss: Any = torch.zeros((), device=self.root_device, requires_grad=True)
+        if nodes := len(batch.nodes):
+            loss = super().training_step(batch, index)
+            loss = loss["loss"] if isinstance(loss, dict) else loss
+        totals = torch.tensor([nodes * loss.item(), nodes], dtype=torch.float64)
+        dist.all_reduce(totals)
+        total, everyone = totals.tolist()
+        own = loss * (nodes * self.world_size / everyone)
+        return own - own.detach() + total / everyone
 
     def post_backward(self, closure_loss: Tensor) -> None:
-        parameters = list(self._network.parameters())
-        self._network.train_losses.append(average(parameters, self._loss.detach(), self._nodes))
+        _average(list(self._network.parameters()))
 
     def validation_step(self, batch: Batch, index: int) -> None:
         """Batch norm has followed each process's batches, and on GPUs equal passes round apart."""
         _take_from_first(self._network.buffers())
-        super().validation_step(self._shared(batch), index)
+        super().validation_step(batch, index)
         _take_from_first(self._network.buffers())
-
-    def predict_step(self, batch: Batch, index: int) -> Tensor:
-        return super().predict_step(self._shared(batch), index)
 
     def load_checkpoint(self, checkpoint_path: Any, weights_only: bool | None = None) -> Any:
         """Only the first machine need have the file."""
-        load = super().load_checkpoint
-        return from_first(load(checkpoint_path, weights_only) if self.is_global_zero else None)
+        return cluster.from_first(super().load_checkpoint, checkpoint_path, weights_only)
 
     @property
     def _network(self) -> Any:
         return self.lightning_module
 
-    def _shared(self, batch: Batch) -> Batch:
-        if not isinstance(batch.graph, Chunked):
-            return batch
-        return replace(batch, graph=SharedChunks(batch.graph, self.place))
 
+class SharedSampled(Sampled):
+    def training(self, batch: Batch, model: Any, seed: int) -> SampledBatches:
+        return Shard(self, batch, model.hops, seed)
 
-class _Started(LightningEnvironment):
-    """Tells Lightning that the processes are there, whoever started them."""
-
-    creates_processes_externally = True
-
-    def __init__(self, place: Place) -> None:
-        super().__init__()
-        self.place = place
-
-    def local_rank(self) -> int:
-        return self.place.local_rank
-
-    def node_rank(self) -> int:
-        return self.place.node_rank
+    def evaluated(self, graph: FullGraph) -> Graph:
+        alone = super().evaluated(graph)
+        return SharedChunks(graph, alone.adjacency, alone.size) if type(alone) is Chunked else alone
 
 
 class Shard(SampledBatches):
     """One process's batches. All have equally many, and where nodes run out they are empty."""
 
-    def __init__(self, every: SampledBatches, place: Place) -> None:
-        vars(self).update(vars(every))
-        self.place, self._steps = place, -(-len(every) // place.size)
-
     def __len__(self) -> int:
-        return self._steps
+        return -(-super().__len__() // dist.get_world_size())
 
     def shares(self, count: int) -> list[tuple[int, Tensor]]:
-        return super().shares(count * self.place.size)[self.place.rank :: self.place.size]
+        rank, size = dist.get_rank(), dist.get_world_size()
+        return super().shares(count * size)[rank::size]
 
 
 class SharedChunks(Chunked):
     """Each process computes a run of every type's nodes, and sends their states to the others."""
 
-    def __init__(self, alone: Chunked, place: Place) -> None:
-        vars(self).update(vars(alone))
-        self.place = place
-
     def span(self, node_type: int) -> tuple[int, int]:
-        return self._spans(node_type)[self.place.rank]
+        return self._spans(node_type)[dist.get_rank()]
 
     def assembled(self, node_types: Sequence[int], parts: Iterable[Tensor]) -> Tensor:
         runs = [
@@ -134,49 +132,40 @@ class SharedChunks(Chunked):
             for node_type in node_types
             for rank, (first, last) in enumerate(self._spans(node_type))
         ]
-        lengths = [length for rank, length in runs if rank == self.place.rank]
+        lengths = [length for rank, length in runs if rank == dist.get_rank()]
         own = joined(parts, sum(lengths))
         whole = own.new_empty(sum(map(self.count, node_types)), *own.shape[1:])
         computed = iter(own.split(lengths))
         for (rank, length), rows in zip(runs, whole.split([n for _, n in runs]), strict=True):
-            if rank == self.place.rank:
+            if rank == dist.get_rank():
                 rows.copy_(next(computed))
             if length:
                 dist.broadcast(rows, rank)
         return whole
 
-    def summed(self, total: Tensor) -> Tensor:
-        dist.all_reduce(total)
+    def mean_over_chunks(self, node_type: int, mean: Update, states: States, own: Tensor) -> Tensor:
+        dist.all_reduce(total := super().mean_over_chunks(node_type, mean, states, own))
         return total
 
     def _spans(self, node_type: int) -> list[tuple[int, int]]:
         """Of about equally many nodes and edges."""
-        load, size = self.load(node_type), self.place.size
+        load, size = self.load(node_type), dist.get_world_size()
         goals = load[0] + (load[-1] - load[0]) * torch.arange(size + 1) // size
         return list(pairwise(torch.searchsorted(load, goals).tolist()))
 
 
-def terms(config: dict[str, Any], graph: Graph) -> dict[str, Any]:
-    """What processes must agree on. Machines may keep the data elsewhere, and round features."""
-    exact = (np.ascontiguousarray(x).data for x in (*graph.edges, graph.labels, graph.split))
-    found = graph.schema.node_types, graph.schema.relations, [*map(zlib.crc32, exact)]
-    return training_settings(config) | {"dataset": (config["dataset"].get("split"), found)}
-
-
-def average(parameters: list[Tensor], loss: Tensor, nodes: int) -> Tensor:
-    """Make each gradient the mean of all processes', weighted by nodes. Returns the loss's mean.
+def _average(parameters: list[Tensor]) -> None:
+    """Make each gradient the mean of all processes'.
 
     What no process has used keeps no gradient, and a table keeps the rows that any has read, so
-    that the optimiser leaves the rest alone, as it does in one process.
+    that the optimizer leaves the rest alone, as it does in one process.
     """
     for table in parameters:
         if table.grad is not None and table.grad.is_sparse:
             table.grad = table.grad.coalesce()
-    own = torch.tensor([(nodes, 0), *(_layout(each.grad) for each in parameters)])
-    layouts = _all_gathered(own)
-    share = nodes / int(layouts[:, 0, 0].sum())
-    dense = []
-    for parameter, layout in zip(parameters, layouts[:, 1:].unbind(1), strict=True):
+    layouts = _all_gathered(torch.tensor([_layout(each.grad) for each in parameters]))
+    share, dense = 1 / len(layouts), []
+    for parameter, layout in zip(parameters, layouts.unbind(1), strict=True):
         dimensions, rows = layout.T.tolist()
         if -1 in dimensions:
             grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
@@ -184,11 +173,9 @@ def average(parameters: list[Tensor], loss: Tensor, nodes: int) -> Tensor:
             dense.append(parameter.grad)
         elif any(dimensions):
             parameter.grad = _all_rows(parameter, share, max(dimensions), rows)
-    flat = torch.cat([each.flatten() for each in (loss, *dense)]).mul_(share)
-    dist.all_reduce(flat)
-    for grad, mean in zip(dense, flat[1:].split([each.numel() for each in dense]), strict=True):
+    dist.all_reduce(flat := torch.cat([each.flatten() for each in dense]).mul_(share))
+    for grad, mean in zip(dense, flat.split([each.numel() for each in dense]), strict=True):
         grad.copy_(mean.view_as(grad))
-    return flat[0].clone()
 
 
 def _layout(grad: Tensor | None) -> tuple[int, int]:

@@ -42,7 +42,7 @@ class RunFolder:
     def curves(self, seed: int) -> Path:
         return self.seed(seed) / "metrics.csv"
 
-    def roster(self, seed: int) -> Path:
+    def seen_nodes(self, seed: int) -> Path:
         return self.seed(seed) / "roster.safetensors"
 
     def state(self, seed: int) -> Path:

@@ -1,4 +1,4 @@
-"""The memory that full-batch training needs, found by training on two miniatures of the graph."""
+"""The memory that full-batch training needs, found by training on two scaled-down graphs."""
 
 import logging
 import warnings
@@ -15,41 +15,38 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from hetlab.errors import HetlabError
-from hetlab.graph import Batch, Graph, Split
+from hetlab.graph import Batch, FullGraph, LabelledGraph, Split
 from hetlab.models.base import NodeModel
-from hetlab.ops.memory import MAGNIFICATION
-from hetlab.training.checkpoint import ModelSpec
-from hetlab.training.miniature import miniature
+from hetlab.ops.memory import SCALE_FACTOR
+from hetlab.training.scale_down import scaled_down
 
 log = logging.getLogger(__name__)
 
 _PROBE_SIZE = 500_000
-"""The nodes and edges of the larger miniature, at most."""
+"""The nodes and edges of the larger of the two, at most."""
 _LEAST_FACTOR, _SECOND_FACTOR = 16, 8
 _CLOSE = 3
 _DOUBT = 1.1
 """A run is refused only if its estimate passes the free memory by this factor."""
 
 
-def check_memory(
-    spec: ModelSpec, model: NodeModel, graph: Graph, device: torch.device, workers: int
-) -> None:
+def check_memory(model: NodeModel, data: LabelledGraph, device: torch.device, workers: int) -> None:
     """Refuse to train `workers` such models at once on the whole graph, if they will not fit."""
-    free = free_memory(device)
+    graph, free = data.graph, free_memory(device)
     if graph.has_derived and device.type == "cpu":
         # An earlier run, such as a search's last trial, left structures that this one reuses.
         free += psutil.Process().memory_info().rss
-    if workers * _ample(spec, model, graph) < free:
+    if workers * _ample(model, graph) < free:
         return
     moved = 0 if device.type == "cpu" else _bytes_of(graph)
     try:
-        each = estimate(spec, graph) + moved
-        # Small miniatures can overstate, as with R-GCN's padding, so a close case gets larger ones.
+        each = estimate(model, data) + moved
+        # Small graphs can overstate, as with R-GCN's padding, so a close case gets larger ones.
         close = _DOUBT * free < workers * each < _CLOSE * free
         if close and each < _CLOSE * free_memory(torch.device("cpu")):
-            each = estimate(spec, graph, _SECOND_FACTOR) + moved
+            each = estimate(model, data, _SECOND_FACTOR) + moved
     except Exception:
-        # A model may refuse a miniature, and yet train on the graph.
+        # A model may refuse a scaled-down graph, and yet train on the real one.
         log.debug("The memory was not estimated.", exc_info=True)
         return
     if workers * each <= _DOUBT * free:
@@ -57,7 +54,7 @@ def check_memory(
     remedies = [f"workers={int(free // each)}"] if each <= free else []
     remedies += ["loader=sampled"] * model.can_sample
     remedies += ["trainer=cpu"] * (device.type != "cpu")
-    sizes = [f"model.{key}" for key in ("hidden", "layers") if key in spec.settings]
+    sizes = [f"model.{key}" for key in ("hidden", "layers") if key in model.settings]
     remedies += [f"a lower {' or '.join(sizes)}"] * bool(sizes)
     remedies += ["a model that takes loader=sampled, such as hetgtan"] * (not model.can_sample)
     raise HetlabError(
@@ -68,16 +65,16 @@ def check_memory(
     )
 
 
-def estimate(spec: ModelSpec, graph: Graph, factor: int | None = None) -> int:
+def estimate(model: NodeModel, data: LabelledGraph, factor: int | None = None) -> int:
     """The bytes of tensors at the peak of training, without those of the graph itself.
 
     The line through two sizes tells what grows with the graph from what does not. It falls short
     for memory that grows faster than the graph.
     """
-    factor = factor or max(_LEAST_FACTOR, graph.extent // _PROBE_SIZE)
-    larger = miniature(graph, factor)
-    half = copy_context().run(_peak, spec, miniature(larger, 2), 2 * factor)
-    whole = copy_context().run(_peak, spec, larger, factor)
+    factor = factor or max(_LEAST_FACTOR, data.graph.extent // _PROBE_SIZE)
+    larger = scaled_down(data, factor)
+    half = copy_context().run(_peak, model, scaled_down(larger, 2), 2 * factor)
+    whole = copy_context().run(_peak, model, larger, factor)
     return whole + max(whole - half, 0) * 2 * (factor - 1)
 
 
@@ -107,21 +104,21 @@ def _cgroup_limits(root: Path) -> Iterator[int]:
                 yield int(limit)
 
 
-def _ample(spec: ModelSpec, model: NodeModel, graph: Graph) -> int:
+def _ample(model: NodeModel, graph: FullGraph) -> int:
     """Several times what a model takes as a rule. If that is free, an estimate is wasted time."""
     hidden, layers = (
-        value if isinstance(value := spec.settings.get(key), int) else usual
+        value if isinstance(value := model.settings.get(key), int) else usual
         for key, usual in (("hidden", 64), ("layers", 4))
     )
-    nodes = sum(node_type.count for node_type in graph.schema.node_types)
+    nodes = graph.schema.starts()[-1]
     values = (
         hidden * max(layers, 4) * (3 * nodes + graph.extent)
-        + 2 * len(graph.labels) * model.task.outputs
+        + 2 * graph.count(graph.schema.target) * model.task.outputs
     )
     return 16 * values + 8 * (sum(each.nbytes for each in model.parameters()) + _bytes_of(graph))
 
 
-def _bytes_of(graph: Graph) -> int:
+def _bytes_of(graph: FullGraph) -> int:
     tensors = list(graph.edges)
     for x in graph.features:
         if isinstance(x, Tensor):
@@ -131,21 +128,21 @@ def _bytes_of(graph: Graph) -> int:
     return sum(each.nbytes for each in tensors)
 
 
-def _peak(spec: ModelSpec, graph: Graph, factor: int) -> int:
-    MAGNIFICATION.set(factor)
-    nodes = graph.nodes(Split.TRAIN)
-    batch = Batch(graph, nodes, graph.labels[nodes])
+def _peak(real: NodeModel, data: LabelledGraph, factor: int) -> int:
+    SCALE_FACTOR.set(factor)
+    graph, known = data.graph, data.examples.part(Split.TRAIN)
+    batch = Batch(graph, known.nodes, known.labels, known)
     with torch.random.fork_rng(devices=[]), TensorMeter() as meter:
-        model = spec.build(graph.schema)
+        model = real.from_settings(graph.schema, real.settings)
         # Adam's two moments, and the best epoch.
         held = [each.detach().clone() for each in model.parameters() for _ in range(3)]
-        model.task.adapt(batch.labels)
+        model.adapt(batch)
         # The second step also holds what the first derived for its backward pass.
         for _ in range(2):
             model.zero_grad()
             model.loss(batch).backward()
         with torch.no_grad():
-            model.task.estimates(model.eval()(graph))
+            NodeModel.predict_step(model.eval(), Batch.of_all(*data), 0)
         del held
     return meter.peak
 

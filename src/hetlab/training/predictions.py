@@ -3,7 +3,7 @@
 import csv
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import compress, takewhile
+from itertools import takewhile
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -15,8 +15,8 @@ from torch import Tensor
 
 from hetlab.errors import HetlabError
 from hetlab.files import atomic_path, inert
-from hetlab.graph import Graph, Split
-from hetlab.models.tasks import Task
+from hetlab.graph import FullGraph, Split
+from hetlab.tasks import Task
 
 Columns = dict[str, Any]
 """By name, a list of text or an array of numbers."""
@@ -33,23 +33,9 @@ def split_names(splits: Sequence[Tensor]) -> list[str]:
 
 
 def prediction_columns(
-    graph: Graph, estimates: Tensor, splits: Sequence[Tensor], task: Task
+    graph: FullGraph, estimates: Tensor, splits: Sequence[Tensor], task: Task
 ) -> Columns:
-    schema, decided = graph.schema, task.decide(estimates)
-    columns: Columns = {"split": split_names(splits)}
-    if schema.task == "regression":
-        columns["prediction"] = decided.numpy()
-    elif schema.task == "multiclass":
-        columns["prediction"] = [schema.classes[index] for index in decided.tolist()]
-        columns["confidence"] = estimates.gather(1, decided[:, None]).squeeze(1).numpy()
-    else:
-        columns["prediction"] = [
-            "|".join(compress(schema.classes, row)) for row in decided.tolist()
-        ]
-        columns["confidence"] = estimates.where(decided.bool(), 1 - estimates).prod(1).numpy()
-    for index, name in enumerate(schema.classes):
-        columns[f"p_{name}"] = estimates[:, index].numpy()
-    return _after_ids(graph, columns)
+    return _after_ids(graph, {"split": split_names(splits), **task.columns(estimates)})
 
 
 class MeanOverSeeds:
@@ -73,15 +59,16 @@ class MeanOverSeeds:
         return torch.from_numpy(mean)
 
 
-def embedding_columns(graph: Graph, embeddings: Tensor) -> Columns:
+def embedding_columns(graph: FullGraph, embeddings: Tensor) -> Columns:
     return _after_ids(graph, {f"e{k}": column.numpy() for k, column in enumerate(embeddings.T)})
 
 
-def _after_ids(graph: Graph, columns: Columns) -> Columns:
+def _after_ids(graph: FullGraph, columns: Columns) -> Columns:
     ids = graph.id_columns(graph.schema.target)
     taken = {name.lower() for name in ids}
     own = {f"hetlab_{name}" if name.lower() in taken else name: columns[name] for name in columns}
-    rows = len(graph.labels) - graph.context
+    target = graph.schema.node_types[graph.schema.target]
+    rows = target.count - target.context
     return {name: cells[:rows] for name, cells in {**ids, **own}.items()}
 
 

@@ -1,9 +1,5 @@
-"""One progress bar for all seeds, and no chatter from the libraries."""
+"""One progress bar for all seeds."""
 
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from pytorch_lightning import Callback, Trainer
@@ -33,28 +29,12 @@ class SeedProgress(Callback):
         self.bar.start()
 
     def on_validation_end(self, trainer: Trainer, model: Any) -> None:
-        name = f"val_{model.task.monitor}"
-        score = trainer.callback_metrics[name].item()
-        self.bar.update(self.task, advance=1, description=f"{name} {score:.4f}")
+        name, epochs = model.task.monitor, trainer.current_epoch + 1
+        score = model.epoch_scores.compute()[name]
+        self.bar.update(self.task, completed=epochs, description=f"val_{name} {score:.4f}")
 
     def on_fit_end(self, trainer: Trainer, model: Any) -> None:
         self.bar.stop()
 
     def on_exception(self, trainer: Trainer, model: Any, exception: BaseException) -> None:
         self.bar.stop()
-
-
-@contextmanager
-def quiet_libraries() -> Iterator[None]:
-    """Hide Lightning's tips and the notices that libraries address to each other."""
-    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
-    levels = [logger.level for logger in loggers]
-    for logger in loggers:
-        logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-            yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)

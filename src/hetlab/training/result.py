@@ -26,6 +26,8 @@ class SeedResult:
     fit_seconds: float
     parameters: int
     relation_weights: dict[str, dict[str, float]]
+    metric: str | None = None
+    """What chose the epoch, if `metric=` named it."""
 
 
 @dataclass

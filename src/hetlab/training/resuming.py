@@ -3,10 +3,11 @@
 import csv
 import io
 import json
-import pickle
 import random
+import signal
 import time
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,28 +15,44 @@ import numpy as np
 import torch
 import yaml
 from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
-from pytorch_lightning.loggers import CSVLogger
 
 from hetlab.errors import HetlabError
 from hetlab.files import atomic_path
+from hetlab.migration import upgraded_config
+from hetlab.models.checkpoint import read_checkpoint
 from hetlab.settings import deciding_settings
-from hetlab.training.cluster import from_first, gathered
+from hetlab.training.cluster import from_first, gathered, is_first
 from hetlab.training.folder import RunFolder
 from hetlab.training.result import SeedResult
+from hetlab.training.tracking import Curves
 
 _SECONDS_BETWEEN_WRITES = 5
 _SHARE_SPENT_WRITING = 0.01
 _AFRESH = "Leave out resume=true to start afresh."
 
 
-def check_same_run(folder: RunFolder, config: dict[str, Any], checksum: str | None) -> None:
+def seeds_to_keep(
+    folder: RunFolder, config: dict[str, Any], checksum: str | None
+) -> list[SeedResult]:
+    """With `resume`, those that the folder holds. Of several machines, the first one's counts."""
+
+    def finished() -> list[SeedResult]:
+        if not config["resume"]:
+            return []
+        _check_same_run(folder, config, checksum)
+        return finished_seeds(folder)
+
+    return from_first(finished)
+
+
+def _check_same_run(folder: RunFolder, config: dict[str, Any], checksum: str | None) -> None:
     """Refuse to go on with other settings or data than the run began with."""
     if not folder.config.exists():
         return
     try:
         stored = yaml.safe_load(folder.config.read_text("utf-8"))
-        began = deciding_settings(stored, checksum)
-    except (yaml.YAMLError, AttributeError, ValueError) as error:
+        began = deciding_settings(upgraded_config(stored), checksum)
+    except (yaml.YAMLError, TypeError, ValueError) as error:
         raise HetlabError(f"{folder.config} is damaged. {_AFRESH}") from error
     if "resume" not in stored:
         raise HetlabError(f"The run in {folder.path} is of a hetlab that had no resume. {_AFRESH}")
@@ -65,26 +82,27 @@ def _check_data(path: Path, began: str | None, now: str | None) -> None:
 class Resumable(Callback):
     """Now and then, between two epochs, writes all that the next epoch depends on.
 
-    Lightning's checkpoint has the weights, the optimiser and each callback's state. This callback's
+    Lightning's checkpoint has the weights, the optimizer and each callback's state. This callback's
     is each process's random generators, the learning curves and the time spent. Of several
     processes, only the first has a `path`, and all go by its clock.
     """
 
-    def __init__(self, path: Path | None, checksum: str | None) -> None:
-        self.path, self.checksum = path, checksum
+    def __init__(self, path: Path, checksum: str | None) -> None:
+        self.path, self.checksum = path if is_first() else None, checksum
         self._due = time.perf_counter() + _SECONDS_BETWEEN_WRITES
 
     def fit(self, trainer: Trainer, model: LightningModule, data: LightningDataModule) -> float:
         """Train from the state that was written, if any. Returns the seconds of all sittings."""
         self._trainer, self._start = trainer, time.perf_counter()
-        state = from_first(self.path if self.path and _is_intact(self.path) else None)
-        trainer.fit(model, datamodule=data, ckpt_path=state, weights_only=True)
+        state = from_first(_if_intact, self.path)
+        with _passing_on_interrupts(trainer):
+            trainer.fit(model, datamodule=data, ckpt_path=state, weights_only=True)
         return time.perf_counter() - self._start
 
     def on_train_epoch_end(self, trainer: Trainer, model: Any) -> None:
         now = time.perf_counter()
         last = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
-        if last or from_first(now < self._due):
+        if last or from_first(lambda: now < self._due):
             return
         with atomic_path(self.path) if self.path else nullcontext("unwritten") as scratch:
             trainer.save_checkpoint(scratch, weights_only=False)
@@ -95,11 +113,15 @@ class Resumable(Callback):
         generators = gathered(_generator_states())
         if not self.path:
             return {}
-        self._curves.save()
+        curves = ""
+        if self._curves:
+            self._curves.save()
+            file = Path(self._curves.experiment.metrics_file_path)
+            curves = file.read_text("utf-8") if file.exists() else ""
         return {
             "data_checksum": self.checksum,
             "seconds": time.perf_counter() - self._start,
-            "curves": Path(self._curves.experiment.metrics_file_path).read_text("utf-8"),
+            "curves": curves,
             "generators": generators,
         }
 
@@ -110,20 +132,38 @@ class Resumable(Callback):
         _check_data(self.path, state["data_checksum"], self.checksum)
         self._start -= state["seconds"]
         rows: Any = csv.DictReader(io.StringIO(state["curves"]))
-        for row in rows:
-            self._curves.experiment.log_metrics(row, int(row["step"]))
+        if self._curves:
+            for row in rows:
+                self._curves.experiment.log_metrics(row, int(row["step"]))
 
     @property
-    def _curves(self) -> CSVLogger:
-        return next(each for each in self._trainer.loggers if isinstance(each, CSVLogger))
+    def _curves(self) -> Curves | None:
+        return next((each for each in self._trainer.loggers if isinstance(each, Curves)), None)
 
 
-def _is_intact(path: Path) -> bool:
+def _if_intact(path: Path) -> Path | None:
     """Without a state that loads, the seed starts again, which ends the same."""
     try:
-        return "callbacks" in torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, LookupError):
-        return False
+        state = read_checkpoint(path)
+    except HetlabError:
+        return None
+    if "format_version" not in state:  # Lightning reads the file, so it gets today's names.
+        with atomic_path(path) as scratch:
+            torch.save(state, scratch)
+    return path if "callbacks" in state else None
+
+
+@contextmanager
+def _passing_on_interrupts(trainer: Trainer) -> Iterator[None]:
+    """Lightning answers Ctrl-C by ignoring any further one and exiting the interpreter."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit:
+        if not trainer.interrupted:
+            raise
+        signal.signal(signal.SIGINT, handler)
+        raise KeyboardInterrupt from None
 
 
 def _generator_states() -> dict[str, Any]:

@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import StochasticWeightAveraging
+from torch import Tensor
 
 from hetlab.errors import HetlabError
-from hetlab.training.checkpoint import Checkpoint, ModelSpec
-from hetlab.training.cluster import from_first
+from hetlab.models.base import NodeModel
+from hetlab.models.checkpoint import save_weights
+from hetlab.training.cluster import from_first, is_first
 
 _SECONDS_BETWEEN_WRITES = 5
 
@@ -17,58 +20,74 @@ _SECONDS_BETWEEN_WRITES = 5
 class KeepBest(Callback):
     """Keeps the epoch with the best validation score; of equal ones, that with the lowest loss.
 
-    An epoch can be shorter than writing a file, so the best is held in memory and written every
-    few seconds, and whenever training ends or is interrupted. Of several processes, the first
-    decides for all, and only it has a `path`.
+    `ModelCheckpoint` writes each better epoch, which can take longer than the epoch did. Here the
+    best is held in memory, and written every few seconds and when training ends or is interrupted.
+    It must be the first callback, to see the weights before another swaps them after validation.
     """
 
-    def __init__(self, spec: ModelSpec, seed: int, patience: int, path: Path | None) -> None:
-        self.spec, self.seed, self.patience, self.path = spec, seed, patience, path
-        self.best: Checkpoint | None = None
-        self._best_rank = (-math.inf, -math.inf)
-        self._written: Checkpoint | None = None
-        self._written_at = time.monotonic()
-
-    def setup(self, trainer: Trainer, model: Any, stage: str) -> None:
-        self._schema = model.schema
+    def __init__(self, path: Path, seed: int, patience: int) -> None:
+        self.path, self.seed, self.patience = path, seed, patience
+        self.best: dict[str, Any] = {}
+        self._written, self._written_at = self.best, time.monotonic()
 
     def state_dict(self) -> dict[str, Any]:
-        assert self.best is not None
-        return {"epoch": self.best.epoch, "state": self.best.state, "rank": self._best_rank}
+        return self.best
 
-    def load_state_dict(self, kept: dict[str, Any]) -> None:
-        self.best = Checkpoint(self.spec, self._schema, self.seed, kept["epoch"], kept["state"])
-        self._best_rank = kept["rank"]
+    def load_state_dict(self, best: dict[str, Any]) -> None:
+        self.best = best
 
-    def on_validation_end(self, trainer: Trainer, model: Any) -> None:
-        logged, epoch = trainer.callback_metrics, trainer.current_epoch
-        train_loss, val_loss, score = (
-            logged[key].item() for key in ("train_loss", "val_loss", f"val_{model.task.monitor}")
-        )
-        if trainer.is_global_zero and not math.isfinite(train_loss + val_loss):
-            raise HetlabError(
-                f"The loss became NaN or infinite in epoch {epoch} of seed {self.seed}. "
-                + ("Lower model.lr, or scale" if "lr" in self.spec.settings else "Scale")
-                + " the features."
-            )
-        merit = score if model.task.higher_is_better else -score
-        rank = from_first((0 if model.chosen_by_loss else merit, -val_loss))
-        if self.best is None or rank > self._best_rank:
+    def on_validation_epoch_end(self, trainer: Trainer, model: Any) -> None:
+        if trainer.sanity_checking:
+            return
+        scores, epoch, task = model.epoch_scores.compute(), trainer.current_epoch, model.task
+        if is_first() and not math.isfinite(scores["loss"]):
+            raise self._diverged(model, epoch)
+        merit = scores[task.monitor] if task.higher_is_better else -scores[task.monitor]
+        rank = from_first(lambda: (0 if model.chosen_by_loss else merit, -scores["loss"]))
+        if not self.best or rank > self.best["rank"]:
             state = {name: value.clone() for name, value in model.state_dict().items()}
-            self.best = Checkpoint(self.spec, model.schema, self.seed, epoch, state)
-            self._best_rank = rank
-        elif epoch - self.best.epoch >= max(self.patience, model.epochs_per_review):
-            trainer.should_stop = True
+            self.best = {"epoch": epoch, "state": state, "rank": rank}
+        elif epoch - self.best["epoch"] >= max(self.patience, model.epochs_per_review):
+            trainer.should_stop |= _averaging(trainer) is None
         if time.monotonic() - self._written_at > _SECONDS_BETWEEN_WRITES:
-            self._write()
-
-    def on_fit_end(self, trainer: Trainer, model: Any) -> None:
-        self._write()
+            self._write(model)
 
     def on_exception(self, trainer: Trainer, model: Any, exception: BaseException) -> None:
-        self._write()
+        self._write(model)
 
-    def _write(self) -> None:
-        if self.path and self.best is not None and self.best is not self._written:
-            self.best.save(self.path)
+    def restore(self, trainer: Trainer, model: NodeModel) -> int:
+        """Give the model the weights that are kept, and return their epoch.
+
+        They are the last ones if no validation ran, or if they are an average that was asked for.
+        """
+        averaging = _averaging(trainer)
+        if not self.best or (averaging and trainer.current_epoch > averaging.swa_end):
+            return max(trainer.current_epoch - 1, 0)
+        model.load_state_dict(self.best["state"])
+        model.freeze_statistics()
+        return self.best["epoch"]
+
+    def finish(self, model: NodeModel, epoch: int, estimates: Tensor) -> None:
+        """Write the model, once the pass that gave the estimates has set its statistics."""
+        if not estimates.sum().isfinite():
+            raise self._diverged(model, epoch)
+        self.best = {"epoch": epoch, "state": model.state_dict()}
+        self._write(model)
+
+    def _write(self, model: NodeModel) -> None:
+        if is_first() and self.best is not self._written:
+            epoch = self.best["epoch"]
+            save_weights(model, self.best["state"], self.path, seed=self.seed, epoch=epoch)
             self._written, self._written_at = self.best, time.monotonic()
+
+    def _diverged(self, model: NodeModel, epoch: int) -> HetlabError:
+        advice = "Lower model.lr, or scale" if "lr" in model.settings else "Scale"
+        return HetlabError(
+            f"The loss became NaN or infinite in epoch {epoch} of seed {self.seed}. "
+            f"{advice} the features."
+        )
+
+
+def _averaging(trainer: Any) -> StochasticWeightAveraging | None:
+    """Its average is of the last epochs, so training does not stop early."""
+    return next((x for x in trainer.callbacks if isinstance(x, StochasticWeightAveraging)), None)

@@ -1,110 +1,67 @@
-"""Where learning curves and scores go."""
+"""The loggers of one seed: its learning curves, and whatever `logger=` names."""
 
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
 
-from hetlab.data.cache import digest
-from hetlab.settings import training_settings
+from hetlab.targets import built, locate
+from hetlab.training.cluster import is_first
+from hetlab.training.result import SeedResult
+from hetlab.training.wandb_runs import seed_logger
 
 
-class CsvTracker:
-    """Writes each seed's curves to metrics.csv in its folder. Nothing leaves the machine."""
+class Curves(CSVLogger):
+    """metrics.csv, which the report reads. The settings are in the run's config.yaml."""
 
-    @contextmanager
-    def track(self, folder: Path, seed: int, config: dict[str, Any]) -> Iterator[list[Logger]]:
-        """The loggers of one seed."""
-        yield [CSVLogger(folder, name="", version="")]
-
-    def summarise(self, summary: dict[str, float]) -> None:
-        """Record the final figures of the seed being tracked."""
-
-    def log_study(
-        self,
-        folder: Path,
-        name: str,
-        tables: dict[str, list[list[Any]]],
-        images: dict[str, Path],
-        findings: list[str],
-    ) -> None:
-        """Record a study's report, which is in `folder`. A table's first row is its header."""
+    def log_hyperparams(self, params: Any = None) -> None:
+        pass
 
 
-class WandbTracker(CsvTracker):
-    """Also makes a W&B run of each seed. The seeds of one configuration form a group."""
+def named_loggers(section: dict[str, Any]) -> list[dict[str, Any]]:
+    """The section is one logger, or has a key for each of several."""
+    several = [each for each in section.values() if isinstance(each, dict) and "_target_" in each]
+    return [section] if section.get("_target_") else several
 
-    def __init__(
-        self,
-        project: str = "hetlab",
-        entity: str | None = None,
-        mode: Literal["online", "offline"] = "online",
-    ) -> None:
-        self.project, self.entity = project, entity
-        self.mode: Any = os.environ.get("WANDB_MODE", mode) if mode == "online" else mode
 
-    @contextmanager
-    def track(self, folder: Path, seed: int, config: dict[str, Any]) -> Iterator[list[Logger]]:
-        model, dataset = config["model"], config["dataset"]
-        group = f"{model['name']}-{dataset['name']}-{digest(training_settings(config))[:8]}"
-        tags = {
-            "model": model["name"],
-            "dataset": dataset["name"],
-            "aggregator": model.get("aggregator"),
-            "depth": model.get("layers"),
-        }
-        self._run = self._start(
-            dir=folder,
-            name=f"{group}-seed{seed}",
-            group=group,
-            job_type="train",
-            tags=[f"{key}:{value}"[:64] for key, value in tags.items() if value is not None],
-            config=config | {"seed": seed},
-        )
-        # Leaving the block finishes the run; Lightning would reuse an open one for the next seed.
-        with self._run, super().track(folder, seed, config) as loggers:
-            yield [*loggers, WandbLogger(experiment=self._run, save_dir=folder)]
+@contextmanager
+def seed_loggers(
+    config: dict[str, Any], folder: Path, seed: int, given: Sequence[Logger]
+) -> Iterator[list[Logger]]:
+    if not is_first():
+        yield []
+        return
+    loggers = list(given)
+    with ExitStack() as stack:
+        for settings in named_loggers(config["logger"]):
+            if (kind := locate(settings["_target_"], Logger)) is WandbLogger:
+                loggers.append(stack.enter_context(seed_logger(settings, config, folder, seed)))
+                continue
+            takes = inspect.signature(kind).parameters
+            place = {"save_dir": str(folder)} if "save_dir" in takes else {}
+            own = {key: x for key, x in settings.items() if key != "name" or "name" in takes}
+            loggers.append(built("logger", place | own))
+        for logger in loggers:
+            logger.log_hyperparams(config | {"seed": seed})
+        keeps_curves = loggers or config["logger"].get("name") != "none"
+        yield [Curves(folder, name="", version=""), *loggers] if keeps_curves else []
 
-    def summarise(self, summary: dict[str, float]) -> None:
-        self._run.summary.update(summary)
 
-    def log_study(
-        self,
-        folder: Path,
-        name: str,
-        tables: dict[str, list[list[Any]]],
-        images: dict[str, Path],
-        findings: list[str],
-    ) -> None:
-        import wandb
+def log_summary(loggers: Sequence[Logger], result: SeedResult) -> None:
+    summary: dict[str, float] = {"epochs": result.epochs, "best_epoch": result.best_epoch}
+    summary |= {f"best_val_{name}": value for name, value in result.val.items()}
+    summary |= {f"test_{name}": value for name, value in result.test.items()}
+    for logger in loggers:
+        if isinstance(logger, WandbLogger):
+            logger.experiment.summary.update(summary)
+        elif not isinstance(logger, Curves):
+            logger.log_metrics(summary)
+            logger.finalize("success")
 
-        labels = {"name": f"{name}-report", "group": name, "tags": [f"study:{name}"[:64]]}
-        with self._start(dir=folder, job_type="report", notes=" ".join(findings), **labels) as run:
-            run.log(
-                {key: wandb.Table(rows[0], rows[1:]) for key, rows in tables.items()}
-                | {key: wandb.Image(str(path)) for key, path in images.items()}
-            )
 
-    def _start(self, **run: Any) -> Any:
-        import wandb
-
-        settings = wandb.Settings(silent=True, console="off", init_timeout=30)
-        wandb.setup(settings)
-        run |= {"project": self.project, "entity": self.entity, "settings": settings}
-        if self.mode == "online" and not wandb.login(prompt=False, verify=False):
-            self._go_offline("You are not logged in to W&B")
-        try:
-            return wandb.init(mode=self.mode, reinit="create_new", **run)
-        except (wandb.errors.CommError, wandb.errors.AuthenticationError) as error:
-            self._go_offline(f"W&B did not accept the run ({error})")
-            return wandb.init(mode=self.mode, reinit="create_new", **run)
-
-    def _go_offline(self, reason: str) -> None:
-        self.mode = "offline"
-        print(
-            f"{reason}, so runs are logged offline. Upload them with `wandb sync`.", file=sys.stderr
-        )
+def wandb_settings(section: dict[str, Any]) -> dict[str, Any] | None:
+    named = named_loggers(section)
+    return next((each for each in named if locate(each["_target_"]) is WandbLogger), None)

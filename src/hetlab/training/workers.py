@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.synchronize import Event
@@ -14,6 +14,7 @@ import torch
 from pytorch_lightning import Callback, Trainer
 
 from hetlab.errors import HetlabError
+from hetlab.training.progress import SeedProgress
 
 Outcome = TypeVar("Outcome")
 
@@ -40,10 +41,20 @@ class _Worker(Callback):
         self.check()
 
 
-def side_by_side(
+def for_each_seed(
+    train: Callable[[int, Callback], Outcome], seeds: Sequence[int], workers: int, shown: bool
+) -> Generator[Outcome, None, None]:
+    """`train(seed, callback)` for each seed, in the order in which they finish."""
+    if workers > 1 and seeds:
+        yield from _side_by_side(train, seeds, workers)
+    else:
+        for position, seed in enumerate(seeds, 1):
+            yield train(seed, SeedProgress(seed, position, len(seeds), shown))
+
+
+def _side_by_side(
     train: Callable[[int, Callback], Outcome], seeds: Sequence[int], workers: int
 ) -> Iterator[Outcome]:
-    """`train(seed, callback)` for each seed, in the order in which they finish."""
     worker = _Worker(train, multiprocessing.Event())
     with ProcessPoolExecutor(min(workers, len(seeds)), initializer=worker.start) as pool:
         try:

@@ -10,12 +10,11 @@ import numpy as np
 from hetlab.data.rdf.triples import Triples, value_of
 from hetlab.data.tables.formats import read_table
 from hetlab.data.tables.labels import Classes, Numbers, read_labels
-from hetlab.data.tables.spec import SPLIT_WORDS, Source
+from hetlab.data.tables.spec import Source
+from hetlab.data.tables.split import PART_OF_WORD
 from hetlab.data.tables.table import Table, database, plain_name
 from hetlab.errors import HetlabError
 from hetlab.graph import Split, TaskName
-
-_PARTS = {"": Split.NONE} | {word: Split[part.upper()] for word, part in SPLIT_WORDS.items()}
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,10 @@ def _cells(labels: Classes | Numbers) -> list[tuple[str, ...]]:
 
 
 def _parts(table: Table, name: str, nodes: list[str], known: np.ndarray) -> dict[str, Split]:
-    column, parts = [table[name]], np.array([_PARTS.get(c.lower(), -1) for c in table.text(name)])
+    column, parts = (
+        [table[name]],
+        np.array([PART_OF_WORD.get(c.lower(), -1) for c in table.text(name)]),
+    )
     table.refuse(column, parts < 0, "is not train, val or test.")
     given = {node: Split(part) for node, part, has in zip(nodes, parts, known, strict=True) if has}
     others = np.array([given.get(node, Split.NONE) for node in nodes])

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from hetlab.data.benchmarks import Benchmark
 from hetlab.data.cache import file_digest
-from hetlab.data.module import GraphData
+from hetlab.data.module import Reader
 from hetlab.data.prepare import prepare
 from hetlab.errors import HetlabError, require
-from hetlab.graph import Graph, Schema, Split, TaskName
+from hetlab.graph import LabelledGraph, Schema, Split, TaskName
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from hetlab.data.rdf.triples import Triples
 
 
-class Rdf(GraphData):
+class Rdf(Reader):
     """The RDF file at `path`, labelled by the table `labels` or else by `label_predicate`.
 
     That predicate and those in `drop` are removed from the graph.
@@ -93,7 +93,7 @@ class Rdf(GraphData):
             predict_all=self.predict == "all",
         )
 
-    def read_like(self, trained: Schema) -> Graph:
+    def read_like(self, trained: Schema) -> LabelledGraph:
         """A later file need not have labels, nor the predicates that training removed."""
         from hetlab.data.rdf.labels import Labelling, LabelTable, from_predicate, from_table
         from hetlab.data.rdf.reader import rdf_graph

@@ -16,6 +16,7 @@ from hetlab.data.splits import stratified_split
 from hetlab.data.tables.labels import Classes, Numbers
 from hetlab.errors import HetlabError
 from hetlab.graph import Split
+from hetlab.graph.examples import PARTS
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,6 @@ FORMAT = 1
 NODE = "node"
 MAX_FACTS = 20_000
 _SHARES = (0.6, 0.2, 0.2)
-_PARTS = (Split.TRAIN, Split.VAL, Split.TEST)
 
 
 def with_inverses(triples: Triples, predicates: Collection[str]) -> set[str]:
@@ -76,6 +76,8 @@ def rdf_graph(
     data.target, data.task, data.encoding = NODE, labelling.task, state
     for name, index in edges.items():
         data[NODE, name, NODE].edge_index = torch.from_numpy(index)
+    for predicate in pairs:
+        data[NODE, f"rev_{predicate}", NODE].reverse_of = NODE, predicate, NODE
     if facts:
         _add_facts(store, nodes, edges, state)
     _add_labels(data, nodes, labelling, state)
@@ -150,9 +152,9 @@ def _add_labels(data: HeteroData, nodes: list[str], labelling: Labelling, state:
     # A trained run remembers its own split.
     if "classes" not in state:
         parts[known] = _draw_parts([nodes[node] for node in known], known, labels, labelling)
-        state["classes"] = labels.classes(np.flatnonzero(np.isin(parts, _PARTS[:2])))
+        state["classes"] = labels.classes(np.flatnonzero(np.isin(parts, PARTS[:2])))
     data.classes, data[NODE].y = state["classes"], labels.tensor(state["classes"])
-    set_split(data, [np.flatnonzero(parts == part) for part in _PARTS])
+    set_split(data, [np.flatnonzero(parts == part) for part in PARTS])
 
 
 def _draw_parts(
@@ -161,14 +163,14 @@ def _draw_parts(
     if not names:
         raise HetlabError(f"{labelling.place} holds no label.")
     if not labelling.parts:
-        return stratified_split(labels.strata(rows), _SHARES, 0) + Split.TRAIN
+        return stratified_split(labels.strata(rows), _SHARES, 0)
     parts = np.array([labelling.parts[name] for name in names])
     if not (training := parts == Split.TRAIN).any():
         raise HetlabError(f"{labelling.place}: no labelled node is marked train.")
     if left_out := np.count_nonzero(parts == Split.NONE):
         log.warning(f"{labelling.place}: {left_out:,} labelled nodes are in no part of the split.")
     if Split.VAL not in parts:
-        parts[training] = stratified_split(labels.strata(rows[training]), (4, 1), 0) + Split.TRAIN
+        parts[training] = stratified_split(labels.strata(rows[training]), (4, 1), 0)
     return parts
 
 

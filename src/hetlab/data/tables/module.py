@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from hetlab.data.cache import file_digest
-from hetlab.data.module import GraphData
+from hetlab.data.module import Reader
 from hetlab.data.prepare import prepare
 from hetlab.data.tables.formats import check_file
 from hetlab.data.tables.spec import load_spec
 from hetlab.errors import HetlabError
-from hetlab.graph import Graph, Schema
+from hetlab.graph import LabelledGraph, Schema
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
 
-class Tables(GraphData):
+class Tables(Reader):
     """The graph that the graph.yaml at `path` describes."""
 
     def __init__(
@@ -47,7 +47,7 @@ class Tables(GraphData):
 
         return read_tables(self.path)
 
-    def read_like(self, trained: Schema) -> Graph:
+    def read_like(self, trained: Schema) -> LabelledGraph:
         from hetlab.data.tables.reader import read_tables
 
         return prepare(read_tables(self.path, trained.encoding))

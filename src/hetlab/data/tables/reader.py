@@ -17,7 +17,7 @@ from hetlab.data.tables.formats import read_table
 from hetlab.data.tables.labels import read_labels
 from hetlab.data.tables.nodes import Nodes, gather_lists, gather_nodes, read_nodes
 from hetlab.data.tables.spec import Spec, Target, load_spec
-from hetlab.data.tables.split import NONE, PARTS, TEST, TRAIN, VAL, draw_parts
+from hetlab.data.tables.split import NONE, TEST, TRAIN, VAL, draw_parts
 from hetlab.data.tables.table import Column, Database, Table, database, plain_name
 from hetlab.errors import HetlabError
 
@@ -51,13 +51,15 @@ def read_tables(path: str | Path, encoding: State | None = None) -> HeteroData:
             # Test nodes are as new to the encoders as the rows of a later file will be.
             rows = parts != TEST if name == target.node else np.ones(data[name].num_nodes, bool)
             _add_features(data, each, state["nodes"][name], rows if fitting else None)
-        indices = {}
+        indices, reverse_of = {}, dict[tuple[str, ...], tuple[str, ...]]()
         for edge, table in zip(spec.edges, edge_tables, strict=True):
             forward, *reverse = edge.relations
             indices[forward] = edge_index(table, edge, nodes[edge.sender], nodes[edge.receiver])
             indices |= {relation: indices[forward].flip(0) for relation in reverse}
+            reverse_of |= dict.fromkeys(reverse, forward)
     for relation in map(tuple, state["relations"]):
         data[relation].edge_index = indices[relation]
+        data[relation].reverse_of = reverse_of.get(relation)
     data.target, data.task, data.classes = target.node, state["task"], state["classes"]
     data.encoding = state if encoding is None else encoding
     return data
@@ -70,7 +72,7 @@ def _new_encoding(spec: Spec, path: str | Path) -> State:
         "reader": "tables",
         "format": FORMAT,
         "nodes": {
-            name: {"columns": [{"kind": k, "name": n} for k, n in node.features], "habits": {}}
+            name: {"columns": [{"kind": k, "name": n} for k, n in node.features], "conventions": {}}
             for name, node in spec.nodes.items()
         },
         "relations": [list(relation) for edge in spec.edges for relation in edge.relations],
@@ -196,7 +198,7 @@ def _add_labels(
         marked = [table[name] for name in target.label]
         source = marked[0].source.model_copy(update={"missing": target.missing})
         table = replace(table, columns=[replace(column, source=source) for column in marked])
-    memory = state["nodes"][nodes.name]["habits"]
+    memory = state["nodes"][nodes.name]["conventions"]
     labels = read_labels(table, state, table[target.label[0]].source.missing, memory)
     if fitting:
         parts = draw_parts(nodes, labels, target.split, memory)
@@ -212,8 +214,8 @@ def _add_labels(
             if nodes.id and _fingerprint(nodes, store.ids, drawn) == state["split"]:
                 parts = drawn
     store.y = labels.tensor(state["classes"])
-    for part, name in enumerate(PARTS):
-        store[f"{name}_mask"] = torch.from_numpy((parts == part) & labels.known)
+    for part in (TRAIN, VAL, TEST):
+        store[f"{part.name.lower()}_mask"] = torch.from_numpy((parts == part) & labels.known)
     return parts
 
 
@@ -221,7 +223,7 @@ def _fingerprint(nodes: Nodes, ids: dict[str, list[str]], parts: np.ndarray) -> 
     """Identifies a split without holding its ids."""
     order = nodes.order_by_id()
     order = order[parts[order] != NONE]
-    digest = hashlib.sha256(parts[order].astype(np.int8).tobytes())
+    digest = hashlib.sha256((parts[order] - TRAIN).astype(np.int8).tobytes())
     for cells in ids.values():
         digest.update("\0".join(np.array(cells, dtype=object)[order]).encode())
     return digest.hexdigest()
@@ -233,7 +235,7 @@ def _add_features(
     data[nodes.name].feature_columns = []
     if not state["columns"]:
         return
-    cells = read_cells(nodes.table, _features(state), state["habits"])
+    cells = read_cells(nodes.table, _features(state), state["conventions"])
     if fit_rows is not None:
         state["columns"] = fit_columns(cells, fit_rows)
     data[nodes.name].x, data[nodes.name].feature_columns = encode(cells, state)

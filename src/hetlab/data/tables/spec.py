@@ -144,7 +144,7 @@ class Edge(Rows):
         return [forward, backward] if self.reverse else [forward]
 
 
-class Split(Section):
+class SplitRule(Section):
     column: str | None = None
     val: Names = []
     test: Names = []
@@ -181,7 +181,7 @@ class Target(Source):
     task: Literal["multiclass", "multilabel", "regression"] = "multiclass"
     separator: Annotated[str, Field(min_length=1)] | None = None
     case_sensitive: bool = False
-    split: Annotated[Split, _short_for("column")] = Split()
+    split: Annotated[SplitRule, _short_for("column")] = SplitRule()
     unknown_ids: UnknownIds = "error"
 
     @model_validator(mode="after")

@@ -8,19 +8,22 @@ from hetlab.data.splits import stratified_split
 from hetlab.data.tables.encoders import plain_value
 from hetlab.data.tables.labels import Classes, Numbers
 from hetlab.data.tables.nodes import Nodes
-from hetlab.data.tables.spec import SPLIT_WORDS, Split
+from hetlab.data.tables.spec import SPLIT_WORDS, SplitRule
 from hetlab.data.tables.table import Table, absent_value
 from hetlab.data.tables.values import DATES, NUMBERS, Memory, parse, readings
 from hetlab.errors import HetlabError
+from hetlab.graph import Split
+from hetlab.graph.examples import PARTS
 
 log = logging.getLogger(__name__)
 
-TRAIN, VAL, TEST, NONE = 0, 1, 2, -1
-PARTS = ("train", "val", "test")
-_WORDS = {"": NONE, **{word: PARTS.index(part) for word, part in SPLIT_WORDS.items()}}
+NONE, TRAIN, VAL, TEST = Split
+PART_OF_WORD = {"": NONE} | {word: Split[part.upper()] for word, part in SPLIT_WORDS.items()}
 
 
-def draw_parts(nodes: Nodes, labels: Numbers | Classes, split: Split, memory: Memory) -> np.ndarray:
+def draw_parts(
+    nodes: Nodes, labels: Numbers | Classes, split: SplitRule, memory: Memory
+) -> np.ndarray:
     """The part of each node. Only a split column gives one to a node without a label."""
     table = nodes.table
     order = nodes.order_by_id()
@@ -49,19 +52,19 @@ def draw_parts(nodes: Nodes, labels: Numbers | Classes, split: Split, memory: Me
         parts[rows] = _cut(np.unique(times[rows], return_inverse=True)[1], split)
     else:
         parts[rows] = stratified_split(labels.strata(rows), split.shares, split.seed)
-    sizes = [np.count_nonzero(parts[rows] == part) for part in (TRAIN, VAL, TEST)]
-    if not (sizes[TRAIN] and sizes[VAL]):
+    sizes = {part.name.lower(): int(np.count_nonzero(parts[rows] == part)) for part in PARTS}
+    if not (sizes["train"] and sizes["val"]):
         raise HetlabError(
             f"The split of the {len(rows):,} labelled nodes leaves a part empty: "
-            f"{dict(zip(PARTS, map(int, sizes), strict=True))}. Label more nodes or change `split`."
+            f"{sizes}. Label more nodes or change `split`."
         )
     return parts
 
 
-def _given(table: Table, name: str, split: Split) -> np.ndarray:
+def _given(table: Table, name: str, split: SplitRule) -> np.ndarray:
     cells = table.text(name)
     plain = {cell: plain_value(cell) for cell in set(cells)}
-    words, otherwise = _WORDS, NONE - 1
+    words, otherwise = PART_OF_WORD, NONE - 1
     if split.test:
         words, otherwise = {}, TRAIN
         for part, values in ((VAL, split.val), (TEST, split.test)):
@@ -94,7 +97,7 @@ def _times(table: Table, name: str, memory: Memory) -> np.ndarray:
     return parse(table, [name], NUMBERS if numeric else DATES, memory)[name]
 
 
-def _cut(blocks: np.ndarray, split: Split) -> np.ndarray:
+def _cut(blocks: np.ndarray, split: SplitRule) -> np.ndarray:
     """Cut blocks 0, 1, 2, ... into three runs, as near to the shares as whole blocks allow."""
     ends = np.cumsum(np.bincount(blocks))
     if len(ends) < len(PARTS):
@@ -105,4 +108,4 @@ def _cut(blocks: np.ndarray, split: Split) -> np.ndarray:
     train_end, val_end, _ = np.cumsum(split.shares) / sum(split.shares) * len(blocks)
     last_train = np.abs(ends[:-2] - train_end).argmin()
     last_val = last_train + 1 + np.abs(ends[last_train + 1 : -1] - val_end).argmin()
-    return np.searchsorted([last_train, last_val], blocks)
+    return TRAIN + np.searchsorted([last_train, last_val], blocks)

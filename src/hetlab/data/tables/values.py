@@ -125,9 +125,11 @@ def parse(
     }
     parsed = {}
     for name, column in columns.items():
-        # A habit carries over only to the same kind of file: "1,234" between semicolons is
+        # A convention carries over only to the same kind of file: "1,234" between semicolons is
         # not the number that it is between commas.
-        habit = f"{notation.setting}{column.separator if notation is NUMBERS else ''} {name}"
+        remembered_as = (
+            f"{notation.setting}{column.separator if notation is NUMBERS else ''} {name}"
+        )
         first, *others = options[name].values()
         differs = (first != others[0]) & ~np.isnan(first) if others else None
         if differs is not None and not differs.any():
@@ -142,10 +144,10 @@ def parse(
                 and columns[other].source is column.source
                 and not columns[other].stores_numbers
             }
-            usual = proven.pop() if len(proven) == 1 else memory.get(habit)
+            usual = proven.pop() if len(proven) == 1 else memory.get(remembered_as)
             usual = usual if usual in options[name] else None
             convention = _decide(table, column, notation, differs, usual)
-        memory[habit] = convention
+        memory[remembered_as] = convention
         parsed[name] = options[name][convention]
     for name, values in parsed.items():
         table.refuse([columns[name]], np.isinf(values), "is infinite. Empty the cell, or cap it.")

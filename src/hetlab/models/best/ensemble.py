@@ -5,10 +5,10 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from hetlab.errors import NoSuchCombination, require
-from hetlab.graph import Batch, Graph, Schema
+from hetlab.errors import HetlabError, NoSuchCombination, require
+from hetlab.graph import Batch, Examples, Graph, Schema
 from hetlab.models.base import NodeModel
-from hetlab.models.best.blend import Blend, favour_for_macro_f1
+from hetlab.models.best.blend import Blend
 from hetlab.models.best.inputs import may_read_labels
 from hetlab.models.best.labels import PathLabels, label_paths
 from hetlab.models.best.member import Member
@@ -28,6 +28,7 @@ class Best(NodeModel):
 
     needs_whole_graph = "some of its members follow meta-paths through the whole graph"
     chosen_by_loss, epochs_per_review = True, 5
+    reads_labels = True
     steps_since_review: Tensor
 
     def __init__(
@@ -56,27 +57,33 @@ class Best(NodeModel):
             Blend(len(self.names), self.task.outputs) for _ in range(2)
         )
         self.classify, self.hops = nn.Identity(), max(model.hops for model in models)
-        self.patience = member_patience
-        self.favours = aim == "macro_f1" and schema.task != "regression"
-        self.task.store_favour()
+        self.patience, self.aim = member_patience, aim
+        self.task.register_buffer("decision_weights", self.task.decision_weights)  # Now stored.
         self.register_buffer("steps_since_review", torch.tensor(0))
-        self._adapted = False
-        self._validated: Tensor | None = None
+        self._validation: tuple[Batch, Tensor] | None = None
 
     def embed(self, graph: Graph) -> Tensor:
         readers = [each for each in self.members if not isinstance(each.live, PathLabels)]
         return torch.cat([each.chosen.embed(graph) for each in readers or self.members], dim=1)
 
     def forward(self, graph: Graph) -> Tensor:
-        return self._blended(self.member_outputs(graph), graph, slice(None))
+        raise HetlabError(
+            "model=best reads the training labels too: call its `logits` with a batch."
+        )
 
-    def member_outputs(self, graph: Graph) -> Tensor:
+    def logits(self, batch: Batch) -> Tensor:
+        return self._blended(
+            self.member_outputs(batch.graph, batch.known)[:, :, batch.nodes], batch
+        )
+
+    def member_outputs(self, graph: Graph, known: Examples) -> Tensor:
         """With and without labels × members × nodes × classes."""
-        return torch.stack([member(graph) for member in self.members], dim=1)
+        return torch.stack([member(graph, known) for member in self.members], dim=1)
 
-    def _blended(self, outputs: Tensor, graph: Graph, nodes: Tensor | slice) -> Tensor:
+    def _blended(self, outputs: Tensor, batch: Batch) -> Tensor:
         informed, plain = (blend(each) for blend, each in zip(self.blends, outputs, strict=True))
-        return informed.where(graph.derived(may_read_labels, self.hops)[nodes, None], plain)
+        near_labels = batch.graph.derived(may_read_labels, batch.known, self.hops)
+        return informed.where(near_labels[batch.nodes, None], plain)
 
     def relation_weights(self) -> dict[str, dict[str, float]]:
         shares: dict[str, float] = dict.fromkeys(self.names, 0.0)
@@ -86,24 +93,24 @@ class Best(NodeModel):
         trees = (each.chosen for each in self.members if isinstance(each.live, LabelTree))
         return {"share in the blend": shares} | next((x.relation_weights() for x in trees), {})
 
+    def adapt(self, batch: Batch) -> None:
+        super().adapt(batch)
+        self._validation = None
+        for member in self.members:
+            member.adapt(batch)
+
     def loss(self, batch: Batch) -> Tensor:
-        if not self._adapted:
-            for member in self.members:
-                member.adapt(batch)
-            self._adapted = True
         # Only trainer.min_epochs can bring a step after every member has stopped.
         learning = self._learning() or self.members
         return torch.stack([member.loss(batch) for member in learning]).sum()
 
-    def configure_optimizers(self) -> Any:
-        models = (member.live for member in self.members)
-        groups = [
-            {"params": each.parameters(), "lr": each.lr, "weight_decay": each.weight_decay}
-            for each in models
-        ]
-        optimiser = torch.optim.Adam(groups, fused=True)
-        optimiser.register_step_post_hook(self._after_step)
-        return optimiser
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [group for member in self.members for group in member.live.parameter_groups()]
+
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        optimizer = super().make_optimizer()
+        optimizer.register_step_post_hook(self._after_step)
+        return optimizer
 
     def _after_step(self, *_: Any) -> None:
         self.steps_since_review += 1
@@ -113,13 +120,25 @@ class Best(NodeModel):
     def _learning(self) -> list[Member]:
         return [each for each in self.members if not each.stopped]
 
-    def _validation_outputs(self, batch: Batch) -> Tensor:
-        if self._validated is None:
-            self._validated = self.member_outputs(batch.graph)[:, :, batch.nodes]
-        epoch, epochs = self.current_epoch, self.trainer.max_epochs
-        if self.steps_since_review >= self.epochs_per_review or epoch == 0 or epoch + 1 == epochs:
-            self._review(batch, self._validated)
-        return self._blended(self._validated, batch.graph, batch.nodes)
+    def validation_logits(self, batch: Batch) -> Tensor:
+        """The members' outputs are kept for all validation batches, and change only in a review."""
+        if self.trainer.state.fn != "fit" or self.trainer.sanity_checking:
+            return self.logits(batch)
+        if self._validation is None:
+            batches: Any = self.trainer.val_dataloaders
+            parts = ([x.nodes for x in batches], [x.labels for x in batches])
+            nodes, labels = (torch.cat(each).to(batch.graph.device) for each in parts)
+            order = nodes.argsort()
+            every = Batch(batch.graph, nodes[order], labels[order], batch.known)
+            self._validation = (
+                every,
+                self.member_outputs(batch.graph, batch.known)[:, :, every.nodes],
+            )
+        (every, outputs), epoch = self._validation, self.current_epoch
+        at_an_end = epoch == 0 or epoch + 1 == self.trainer.max_epochs
+        if self.steps_since_review >= (1 if at_an_end else self.epochs_per_review):
+            self._review(every, outputs)
+        return self._blended(outputs[:, :, torch.searchsorted(every.nodes, batch.nodes)], batch)
 
     def _review(self, batch: Batch, outputs: Tensor) -> None:
         self.steps_since_review.zero_()
@@ -128,7 +147,8 @@ class Best(NodeModel):
                 own.copy_(better)
         for blend, each in zip(self.blends, outputs, strict=True):
             blend.fit(each, batch.labels, self.task)
-        if self.favours:
-            probabilities = self.task.estimates(self._blended(outputs, batch.graph, batch.nodes))
-            self.task.favour.copy_(favour_for_macro_f1(probabilities, batch.labels, self.task))
+        if self.aim == "macro_f1":
+            self.task.aim_at_macro_f1(
+                self.task.estimates(self._blended(outputs, batch)), batch.labels
+            )
         self.trainer.should_stop |= not self._learning()

@@ -10,8 +10,8 @@ from hetlab import ops
 from hetlab.graph import Batch, Graph, Schema
 from hetlab.graph.features import log_degrees
 from hetlab.graph.metapaths import MetaPath, graded_metapaths
-from hetlab.graph.propagation import path_means, summed_path_means, walk_ends
-from hetlab.models.best.inputs import with_levelled_words
+from hetlab.graph.metapaths.propagation import path_means, summed_path_means, walk_ends
+from hetlab.models.best.inputs import with_normalised_words
 from hetlab.models.best.member import MemberModel
 
 _HOPS, _MOST_PATHS, _MOST_COLUMNS = 4, 24, 240
@@ -24,7 +24,7 @@ _ROUNDING = 1e-4
 
 
 def _features(graph: Graph, node_type: int) -> Any:
-    return graph.derived(with_levelled_words).features[node_type]
+    return graph.derived(with_normalised_words).features[node_type]
 
 
 class PathTerms(nn.Module):
@@ -91,15 +91,17 @@ class PathFeatures(MemberModel):
         self.bias = nn.Parameter(torch.zeros(outputs))
         self.classify = nn.Identity()
 
-    def adapt(self, graph: Graph) -> None:
+    def adapt(self, batch: Batch) -> None:
+        super().adapt(batch)
         for terms in self.terms:
-            terms.adapt(graph)
+            terms.adapt(batch.graph)
         total = sum(each.length**2 * int(each.scales.count_nonzero()) for each in self.terms)
         for terms in self.terms:
             terms.scales /= total**0.5 or 1
 
     def embed(self, graph: Graph) -> Tensor:
-        at_ends = [(MetaPath((self.schema.target,)), self.bias.expand(len(graph.labels), -1))]
+        target = self.schema.target
+        at_ends = [(MetaPath((target,)), self.bias.expand(graph.count(target), -1))]
         shifts = []
         for terms in self.terms:
             values, shift = terms(graph)

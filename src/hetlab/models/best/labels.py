@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hetlab.graph import Batch, Graph, Schema, Split
+from hetlab.graph import Batch, Examples, Graph, Schema
 from hetlab.graph.metapaths import MetaPath, graded_metapaths
-from hetlab.graph.propagation import path_means, training_labels
+from hetlab.graph.metapaths.propagation import path_means
 from hetlab.models.best.inputs import KnownLabels
 from hetlab.models.best.member import MemberModel
 
@@ -34,7 +34,7 @@ class PathLabels(MemberModel):
 
     def __init__(self, schema: Schema, **training: Any) -> None:
         super().__init__(schema, 1, **training)
-        self.paths, self.known = label_paths(schema), KnownLabels(self.task.outputs)
+        self.paths, self.known = label_paths(schema), KnownLabels(schema, self.task.outputs)
         self.hops = _HOPS
         self.log_weights = nn.Parameter(torch.zeros(len(self.paths)))
         self.bias = nn.Parameter(torch.zeros(self.task.outputs))
@@ -42,9 +42,14 @@ class PathLabels(MemberModel):
         self.register_buffer("doubts", torch.ones(len(self.paths)))
         self.register_buffer("scales", torch.ones(len(self.paths)))
 
-    def adapt(self, graph: Graph) -> None:
-        self.known.adapt(graph)
-        nodes, voters = graph.nodes(Split.TRAIN), self._voters(graph)
+    def adapt(self, batch: Batch) -> None:
+        super().adapt(batch)
+        self.known.adapt(batch.known)
+        graph, nodes, voters = (
+            batch.graph,
+            batch.known.nodes,
+            self._voters(batch.graph, batch.known),
+        )
         heard = voters.new_empty(len(self.paths), len(nodes), voters.shape[1])
         # A generator of its own gives a resumed run the same folds.
         order = torch.randperm(len(nodes), generator=torch.Generator().manual_seed(0))
@@ -60,20 +65,19 @@ class PathLabels(MemberModel):
         self._training_votes = votes
 
     def embed(self, graph: Graph) -> Tensor:
-        return self.bias.expand(len(graph.labels), -1)
+        return self.bias.expand(graph.count(self.schema.target), -1)
 
-    def with_labels(self, graph: Graph) -> Tensor:
-        heard = torch.stack([*path_means(graph, self.paths, self._voters(graph))])
+    def with_labels(self, graph: Graph, known: Examples) -> Tensor:
+        heard = torch.stack([*path_means(graph, self.paths, self._voters(graph, known))])
         return self._tally(self._votes(heard))
 
     def loss(self, batch: Batch) -> Tensor:
         return self.task.loss(self._tally(self._training_votes), batch.labels)
 
-    def _voters(self, graph: Graph) -> Tensor:
+    def _voters(self, graph: Graph, known: Examples) -> Tensor:
         """[Y ‖ 1]."""
-        known = self.known(graph)
-        ones = known.new_zeros(len(known), 1).index_fill_(0, graph.derived(training_labels)[0], 1)
-        return torch.cat([known, ones], dim=1)
+        y = self.known(graph, known)
+        return torch.cat([y, y.new_zeros(len(y), 1).index_fill_(0, known.nodes, 1)], dim=1)
 
     def _votes(self, heard: Tensor) -> Tensor:
         return heard[..., :-1] / (heard[..., -1:] + self.doubts[:, None, None])

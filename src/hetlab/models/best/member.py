@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from hetlab.graph import Batch, Graph
+from hetlab.graph import Batch, Examples, Graph
 from hetlab.models.base import NodeModel
 
 _STEPS_BEFORE_TEACHING = 20
@@ -18,16 +18,13 @@ _LEAST_GAIN = 0.001
 class MemberModel(NodeModel):
     """A model whose `forward` reads no label."""
 
-    def adapt(self, graph: Graph) -> None:
-        """Take statistics from the graph of training, before the first step."""
-
-    def with_labels(self, graph: Graph) -> Tensor | None:
+    def with_labels(self, graph: Graph, known: Examples) -> Tensor | None:
         """The outputs when the training labels are read too, if the model can read them."""
         return None
 
-    def both_ways(self, graph: Graph) -> Tensor:
+    def both_ways(self, graph: Graph, known: Examples) -> Tensor:
         """2 × nodes × classes: the outputs with labels, and those without."""
-        informed, plain = self.with_labels(graph), self(graph)
+        informed, plain = self.with_labels(graph, known), self(graph)
         return torch.stack([plain if informed is None else informed, plain])
 
 
@@ -38,7 +35,7 @@ class Member(nn.Module):
     progress_step: Tensor
     stopped: Tensor
     best_loss: Tensor
-    sharpness: Tensor
+    inverse_temperature: Tensor
 
     def __init__(self, model: MemberModel, averaging: float, self_trained: bool = False) -> None:
         super().__init__()
@@ -49,7 +46,7 @@ class Member(nn.Module):
         self.register_buffer("progress_step", torch.tensor(0))
         self.register_buffer("stopped", torch.tensor(False))
         self.register_buffer("best_loss", torch.tensor(torch.inf))
-        self.register_buffer("sharpness", torch.tensor(1.0))
+        self.register_buffer("inverse_temperature", torch.tensor(1.0))
 
     @property
     def chosen(self) -> MemberModel:
@@ -57,14 +54,13 @@ class Member(nn.Module):
 
     @torch.no_grad()
     def adapt(self, batch: Batch) -> None:
-        self.live.task.adapt(batch.labels)
-        self.live.adapt(batch.graph)
+        self.live.adapt(batch)
         for own, live in zip(self.average.buffers(), self.live.buffers(), strict=True):
             own.copy_(live)
 
     def loss(self, batch: Batch) -> Tensor:
         if self.self_trained and self.steps >= _STEPS_BEFORE_TEACHING:
-            return self.live.loss(batch, teacher=self.average.eval().with_labels(batch.graph))
+            return self.live.loss(batch, self.average.eval().with_labels(batch.graph, batch.known))
         return self.live.loss(batch)
 
     def follow(self) -> None:
@@ -76,9 +72,9 @@ class Member(nn.Module):
     def review(self, batch: Batch, patience: int) -> Tensor | None:
         """Keep the average if it is the best so far, and then give its outputs for the batch.
 
-        It is judged at its best sharpness: a model grows too sure long before it grows worse.
+        It is judged at its best temperature: a model grows too sure long before it grows worse.
         """
-        outputs = self.average.eval().both_ways(batch.graph)[:, batch.nodes]
+        outputs = self.average.eval().both_ways(batch.graph, batch.known)[:, batch.nodes]
         tried = torch.logspace(-4, 2, 25, base=2, device=outputs.device)
         losses = [self.live.task.loss(each * outputs[0], batch.labels) for each in tried]
         loss, best = torch.stack(losses).min(0)
@@ -89,8 +85,8 @@ class Member(nn.Module):
             return None
         self.kept.load_state_dict(self.average.state_dict())
         self.best_loss.copy_(loss)
-        self.sharpness.copy_(tried[best])
-        return self.sharpness * outputs
+        self.inverse_temperature.copy_(tried[best])
+        return self.inverse_temperature * outputs
 
-    def forward(self, graph: Graph) -> Tensor:
-        return self.sharpness * self.chosen.both_ways(graph)
+    def forward(self, graph: Graph, known: Examples) -> Tensor:
+        return self.inverse_temperature * self.chosen.both_ways(graph, known)

@@ -53,9 +53,9 @@ def build_member(name: MemberName, schema: Schema, hidden: int) -> MemberModel:
         case "labels":
             return PathLabels(schema, lr=0.1)
         case "tree" if has_words(schema) and not has_fields(schema):
-            return LabelTree(schema, levelled=True, **for_words | network(5))
+            return LabelTree(schema, normalised=True, **for_words | network(5))
         case "tree":
-            return LabelTree(schema, levelled=True, **for_tables | network(2, lr=0.02))
+            return LabelTree(schema, normalised=True, **for_tables | network(2, lr=0.02))
         case "self_trained_tree":
             return LabelTree(schema, **for_words | network(6))
         case "rgcn":

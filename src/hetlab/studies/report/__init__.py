@@ -5,7 +5,7 @@ import io
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hetlab.analysis.style import data_address, write_page
 from hetlab.files import atomic_path, inert
@@ -15,9 +15,6 @@ from hetlab.studies.report.finding import find_studies
 from hetlab.studies.report.markdown import markdown
 from hetlab.studies.report.results import RunOpener
 from hetlab.studies.report.sections import file_names, section_of
-
-if TYPE_CHECKING:
-    from hetlab.training.tracking import CsvTracker
 
 
 @dataclass(frozen=True)
@@ -29,11 +26,22 @@ class Report:
     def page(self) -> Path:
         return self.folder / "report.html"
 
-    def log_to(self, tracker: "CsvTracker") -> None:
+    def log_to_wandb(self, settings: dict[str, Any]) -> None:
+        """A run for each study, with its tables, figures and findings."""
+        import wandb
+
+        from hetlab.training.wandb_runs import start_run
+
         for section in self.sections:
+            name, notes = section.name, " ".join(section.findings)
+            labels = {"name": f"{name}-report", "group": name, "job_type": "report", "notes": notes}
             tables = {each.name: _rows(each.records) for each in section.tabulations}
             images = {each.name: self.folder / f"{each.name}.png" for each in section.pictures}
-            tracker.log_study(self.folder, section.name, tables, images, section.findings)
+            with start_run(settings, self.folder, [f"study:{name}"], labels, is_first=False) as run:
+                run.log(
+                    {key: wandb.Table(rows[0], rows[1:]) for key, rows in tables.items()}
+                    | {key: wandb.Image(str(path)) for key, path in images.items()}
+                )
 
 
 def write_report(folder: Path, out: Path, open_run: RunOpener) -> Report:

@@ -7,15 +7,16 @@ from matplotlib.lines import Line2D
 from sklearn.metrics import silhouette_score
 from torch import Tensor
 
-from hetlab.analysis.figures import draw_map, one_class_each, sample
+from hetlab.analysis.figures import draw_map, sample
 from hetlab.analysis.predictor import Predictor
 from hetlab.analysis.style import COLOURS
 from hetlab.graph import Split
 from hetlab.studies.record import Figure
 from hetlab.studies.report import names
-from hetlab.studies.report.canvas import legend, panels, picture
 from hetlab.studies.report.document import Picture
+from hetlab.studies.report.plotting import legend, panels, picture
 from hetlab.studies.report.results import Entry, Results, RunOpener, grouped, is_about_data
+from hetlab.tasks.classification import Classification
 
 _MAP_POINTS, _SILHOUETTE_POINTS = 1000, 5000
 
@@ -69,9 +70,7 @@ class Embeddings:
         """One for each of the entry's own seeds."""
         for folder in dict.fromkeys(run["folder"] for run in entry.runs):
             whole, own = self._open_run(folder), {run["seed"] for run in entry.runs}
-            for seed, visible in zip(whole.seeds, whole.visible, strict=True):
-                if seed.seed in own:
-                    yield Predictor([seed], whole.graph, [visible])
+            yield from (whole.only(k) for k, seed in enumerate(whole.seeds) if seed.seed in own)
 
     def _nodes(self, predictor: Predictor, limit: int) -> Tensor:
         nodes = predictor.labelled_nodes(0, self._part)
@@ -79,10 +78,10 @@ class Embeddings:
 
     def _silhouette(self, predictor: Predictor) -> float | None:
         """Euclidean. A regression has no classes, and so no silhouette."""
-        if predictor.graph.schema.task == "regression":
+        if not isinstance(predictor.task, Classification):
             return None
         nodes = self._nodes(predictor, _SILHOUETTE_POINTS)
-        labels = one_class_each(predictor.graph.labels[nodes])
+        labels = predictor.task.one_class_each(predictor.examples.labels[nodes])
         if not 1 < len(labels.unique()) < len(nodes):
             return None
         return float(silhouette_score(predictor.embed()[nodes].numpy(), labels.numpy()))

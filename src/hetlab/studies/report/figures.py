@@ -10,9 +10,9 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from hetlab.analysis.style import COLOURS
 from hetlab.studies.record import Axes, Figure, Table
 from hetlab.studies.report import names
-from hetlab.studies.report.canvas import legend, panels, picture
 from hetlab.studies.report.correlation import correlations
 from hetlab.studies.report.document import Picture
+from hetlab.studies.report.plotting import legend, panels, picture
 from hetlab.studies.report.results import Entry, Results, grouped, is_about_data
 from hetlab.studies.report.scores import Score
 

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from hetlab.errors import HetlabError
+from hetlab.migration import upgraded_config
 from hetlab.settings import SHORTHANDS, flattened, training_settings
 from hetlab.studies.record import FILE_NAME, Cell, Study
 from hetlab.studies.report.names import LABEL_FRACTION
@@ -69,7 +70,7 @@ class _Run:
         try:
             config = yaml.safe_load(file.read_text("utf-8"))
             asked = {*range(config["seed"], config["seed"] + config["runs"])}
-            named = flattened(training_settings(config))
+            named = flattened(training_settings(upgraded_config(config)))
             settings = {_SHORT.get(k, k): v for k, v in named if not k.endswith("._target_")}
             settings["model"], settings["dataset"]
         except (yaml.YAMLError, ValueError, LookupError, TypeError) as error:

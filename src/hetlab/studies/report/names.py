@@ -5,6 +5,7 @@ from typing import Any
 
 from hetlab.analysis.formatting import IN_TARGET_UNITS, format_number, format_score
 from hetlab.analysis.style import COLOURS
+from hetlab.settings import LOWER_IS_BETTER
 from hetlab.studies.record import Axes
 
 RELATIONS, LABEL_FRACTION = "dataset.relations", "dataset.label_fraction"
@@ -41,6 +42,8 @@ _MEASURES = {
     "micro_f1": "micro-F1",
     "macro_recall": "macro recall",
     "calibration_error": "calibration error",
+    "roc_auc": "ROC-AUC",
+    "average_precision": "average precision",
     "mae": "MAE",
     "rmse": "RMSE",
     "r2": "R²",
@@ -101,7 +104,7 @@ def scale(measure: str) -> float:
 
 
 def lower_is_better(measure: str) -> bool:
-    return measure in ("mae", "rmse", "calibration_error", *COSTS)
+    return measure in (*LOWER_IS_BETTER, *COSTS)
 
 
 def format_measure(measure: str, value: float) -> str:

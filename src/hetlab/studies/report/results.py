@@ -64,7 +64,8 @@ class Entry:
         """The score that chose the epoch."""
         if not self.runs:
             return None
-        return "rmse" if "rmse" in self.runs[0]["val"] else next(iter(self.runs[0]["val"]))
+        scores, named = self.runs[0]["val"], self.runs[0].get("metric")
+        return next(name for name in (named, "rmse", *scores) if name in scores)
 
     def estimate(self, measure: str, part: str = "test", trimmed: bool = False) -> Estimate | None:
         values = self._values(measure, part) if self.counts else []

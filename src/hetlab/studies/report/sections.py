@@ -62,9 +62,9 @@ def section_of(results: Results, namer: Namer, open_run: RunOpener) -> Section:
 def _draw(
     section: Section, results: Results, figure: Figure, name: str, open_run: RunOpener
 ) -> None:
-    from hetlab.studies.report import canvas, figures
+    from hetlab.studies.report import figures, plotting
 
-    with canvas.paper_style():
+    with plotting.paper_style():
         if figure.kind != "embeddings":
             section.pictures += filter(None, [getattr(figures, figure.kind)(results, figure, name)])
             return

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from hetlab.config.build import build_run
-from hetlab.config.checking import check_arguments
+from hetlab.config import build
+from hetlab.config.checking import check_arguments, checked
 from hetlab.config.compose import compose
 from hetlab.errors import HetlabError, require
 from hetlab.files import atomic_path
@@ -16,13 +16,14 @@ from hetlab.settings import SHORTHANDS
 from hetlab.studies.identity import content_checksum, run_key
 from hetlab.studies.tuning.search import Search
 from hetlab.studies.tuning.space import Space, parse_space
+from hetlab.targets import locate
 
 _SETTING_OF = {
     key: f"model.{setting}"
     for group, (own, setting) in SHORTHANDS.items()
     for key in (group, f"{group}.{own}")
 }
-_GROUPS = ("model", "dataset", "loader", "trainer", "logger")
+_GROUPS = ("model", "dataset", "loader", "trainer", "logger", "optimizer", "scheduler", "callbacks")
 """The winner selects their options by name, so that its command line can select others."""
 
 
@@ -44,15 +45,14 @@ class Tuning:
             each.split("=", 1) for each in shared if _key(each) in _GROUPS
         )
         space = self._space(settings["model"], own)
-        run = build_run(settings)
+        config, data = checked(settings), build.data(settings["dataset"])
         for name, dimension in space.items():
             for value in dimension.values:
-                check_arguments("model", {name: value}, run.model.model_class())
-        key = run_key(
-            run, run.data.checksum or content_checksum(run.data), [*run.seeds], repr(space)
-        )
+                check_arguments("model", {name: value}, locate(config["model"]["_target_"]))
+        checksum = data.checksum or content_checksum(data)
+        key = run_key(config, data, checksum, [*build.seeds(config)], repr(space))
         name = "_".join([*self._names.values(), key[:10]])
-        self.search = Search(run, space, folder or Path("outputs", "tuning", name), key)
+        self.search = Search(config, data, space, folder or Path("outputs", "tuning", name), key)
 
     def _compose(self, overrides: Sequence[str]) -> dict[str, Any]:
         paths = [f"hydra.searchpath={self._search_path!r}"] if self._search_path else []
@@ -81,7 +81,7 @@ class Tuning:
 
     def write_winner(self, settings: dict[str, Any]) -> str:
         """Write best.yaml, and return the command that trains it."""
-        winner = dict(self.search.run_of(settings).config)
+        winner = self.search.config_of(settings)
         winner["resume"] = False  # A search always resumes, but `train` would need a folder for it.
         usual = self._compose([f"{group}={option}" for group, option in self._groups.items()])
         model = {k: v for k, v in winner["model"].items() if k not in ("_target_", "name")}

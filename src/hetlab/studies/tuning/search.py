@@ -2,21 +2,22 @@
 
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import optuna
 from filelock import FileLock, Timeout
+from optuna.trial import FrozenTrial, TrialState
 from pytorch_lightning import Callback, Trainer
 
-from hetlab.config.build import build_run
-from hetlab.errors import HetlabError
-from hetlab.models.tasks import TASKS
+from hetlab.config import build
+from hetlab.data.module import GraphData
+from hetlab.errors import HetlabError, require
 from hetlab.studies.tuning.space import Space
-from hetlab.studies.tuning.trials import Trial, Trials
-from hetlab.training.folder import RunFolder
-from hetlab.training.run import Run
+from hetlab.studies.tuning.trials import Trials
+from hetlab.train import train
+from hetlab.training.tracking import named_loggers
 
 _CHECKS, _CHECKS_OF_GRACE = 50, 5
 """How often in `max_epochs` a trial is compared with the others, and how many of these it skips."""
@@ -26,23 +27,20 @@ _MOST_STARTS = 2
 class Pruning(Callback):
     """Ends a trial whose first seed is behind the median of the complete trials."""
 
-    def __init__(self, trial: Trial, judge: optuna.Trial) -> None:
-        self.trial, self.judge = trial, judge
+    def __init__(self, trial: optuna.Trial, reported: int) -> None:
+        self.trial, self.reported, self.seeds_done = trial, reported, 0
         self.scores: list[float] = []
-        self.seeds_done = 0
 
     def on_validation_end(self, trainer: Trainer, model: Any) -> None:
-        if self.seeds_done:
+        if self.seeds_done or trainer.sanity_checking:
             return
-        self.scores.append(trainer.callback_metrics[f"val_{model.task.monitor}"].item())
+        self.scores.append(model.epoch_scores.compute()[model.task.monitor])
         epochs = trainer.current_epoch + 1
         check, between = divmod(epochs, max((trainer.max_epochs or 0) // _CHECKS, 1))
-        if between or check < _CHECKS_OF_GRACE:
+        if between or check < _CHECKS_OF_GRACE or epochs <= self.reported:
             return
-        best = max(self.scores) if model.task.higher_is_better else min(self.scores)
-        self.trial.curve.append((epochs, best))
-        self.judge.report(best, epochs)
-        if self.judge.should_prune():
+        self.trial.report((max if model.task.higher_is_better else min)(self.scores), epochs)
+        if self.trial.should_prune():
             raise optuna.TrialPruned(f"behind after {epochs} epochs")
 
     def on_fit_end(self, trainer: Trainer, model: Any) -> None:
@@ -51,25 +49,23 @@ class Pruning(Callback):
 
 @dataclass
 class Search:
-    base: Run
+    config: dict[str, Any]
     """With the current settings."""
+    data: GraphData
     space: Space
     folder: Path
     key: str
 
     def __post_init__(self) -> None:
-        self.path = self.folder / "trials.json"
-        self.base.data.train_dataloader(), self.base.data.val_dataloader()
-        schema = self.base.data.graph.schema
-        self.base.model.build(schema)
-        task = TASKS[schema.task]
-        self.record = Trials(self.key, task.monitor, task.higher_is_better)
+        metric = self.config["metric"]
+        require(metric != "loss", "metric", "a score that all trials share", metric)
+        self.data.val_dataloader()
+        self.task = build.model(self.config, self.data.schema).task
 
-    def run_of(self, settings: dict[str, Any]) -> Run:
-        config = self.base.config
-        return build_run(config | {"model": config["model"] | settings}, self.base.data)
+    def config_of(self, settings: dict[str, Any]) -> dict[str, Any]:
+        return self.config | {"model": self.config["model"] | settings}
 
-    def until(self, total: int) -> Iterator[Trial]:
+    def until(self, total: int) -> Iterator[FrozenTrial]:
         """Each trial as it ends, until the folder has `total` or the space has no more."""
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -77,59 +73,54 @@ class Search:
         except Timeout as error:
             raise HetlabError(f"Another search is at work in {self.folder}.") from error
         with lock:
-            self._resume()
+            path = self.folder / f"optuna_{self.key[:16]}.log"
+            if not path.exists() and (self.folder / "trials.json").exists():
+                raise HetlabError(
+                    f"{self.folder} holds a search with other data, settings, space or training "
+                    "code. Name another hydra.run.dir, or leave it out."
+                )
+            optuna.logging.set_verbosity(optuna.logging.ERROR)
+            self.trials = Trials(path, self.key, self.space, self.task.higher_is_better)
             while trial := self._next(total):
                 self._attempt(trial)
-                yield trial
+                yield self.trials.study.trials[-1]
 
-    def _resume(self) -> None:
-        if not self.path.exists():
-            return
-        self.record = Trials.load(self.path)
-        if self.record.key != self.key:
-            raise HetlabError(
-                f"{self.folder} holds a search with other data, settings, space or training code. "
-                "Name another hydra.run.dir, or leave it out."
-            )
-
-    def _next(self, total: int) -> Trial | None:
-        trials = self.record.trials
-        if trials and trials[-1].state == "running":
+    def _next(self, total: int) -> FrozenTrial | None:
+        trials = self.trials.study.trials
+        if trials and trials[-1].state == TrialState.RUNNING:
             return trials[-1] if len(trials) <= total else None
-        if len(trials) >= total:
+        current = {name: self.config["model"][name] for name in self.space}
+        if len(trials) >= total or not (settings := self.trials.propose() if trials else current):
             return None
-        current = {name: self.base.model.settings[name] for name in self.space}
-        settings = self.record.propose(self.space) if trials else current
-        if settings is None:
-            return None
-        trials.append(Trial(len(trials), settings))
-        return trials[-1]
+        self.trials.add(settings)
+        return self.trials.study.trials[-1]
 
-    def _attempt(self, trial: Trial) -> None:
+    def _attempt(self, stored: FrozenTrial) -> None:
         """Starts are counted, or a trial that is killed for memory would block the search."""
+        trial, starts = self.trials.running(stored.number), stored.user_attrs["starts"]
         try:
-            if trial.starts >= _MOST_STARTS:
+            if starts >= _MOST_STARTS:
                 raise HetlabError("The process was killed twice in it, likely for memory.")
-            trial.starts, trial.curve = trial.starts + 1, []
-            self.record.save(self.path)
-            trial.score, trial.state = self._score(trial), "complete"
-        except optuna.TrialPruned as pruned:
-            trial.state, trial.reason = "pruned", str(pruned)
-        except (HetlabError, MemoryError, RuntimeError) as error:  # The last is torch's for memory.
-            trial.state, trial.reason = "failed", str(error) or type(error).__name__
+            trial.set_user_attr("starts", starts + 1)
+            self.trials.study.tell(trial, self._score(trial, stored.last_step or 0))
+        # RuntimeError is torch's for memory.
+        except (optuna.TrialPruned, HetlabError, MemoryError, RuntimeError) as error:
+            trial.set_user_attr("reason", str(error) or type(error).__name__)
+            pruned = isinstance(error, optuna.TrialPruned)
+            self.trials.study.tell(trial, state=TrialState.PRUNED if pruned else TrialState.FAIL)
         except (KeyboardInterrupt, OSError):
-            trial.starts -= 1
+            trial.set_user_attr("starts", starts)
             raise
         finally:
-            self.record.save(self.path)
+            self.trials.export(self.folder / "trials.json", self.task.monitor)
 
-    def _score(self, trial: Trial) -> float:
-        pruning = Pruning(trial, self.record.study(self.space).ask())
-        run = replace(self.run_of(trial.settings), callbacks=[pruning], scores_test=False)
+    def _score(self, trial: optuna.Trial, reported: int) -> float:
+        config, pruning = self.config_of(trial.user_attrs["settings"]), Pruning(trial, reported)
         scratch = self.folder / f"trial_{trial.number}"
         shutil.rmtree(scratch, ignore_errors=True)
         try:
-            return run.train(RunFolder(scratch)).statistics("val")[self.record.score]["mean"]
+            result = train(config, scratch, self.data, callbacks=[pruning], scores_test=False)
+            return result.statistics("val")[self.task.monitor]["mean"]
         finally:
-            if run.config["logger"]["name"] == "csv":  # W&B's offline runs wait there for upload.
+            if not named_loggers(config["logger"]):  # Theirs may wait there for upload.
                 shutil.rmtree(scratch, ignore_errors=True)

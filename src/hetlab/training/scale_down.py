@@ -6,12 +6,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from hetlab.graph import Graph, Split
+from hetlab.graph import Examples, FullGraph, LabelledGraph, Split
 from hetlab.ops import Features, SparseMatrix
 
 
-def miniature(graph: Graph, factor: int) -> Graph:
+def scaled_down(data: LabelledGraph, factor: int) -> LabelledGraph:
     """`factor` times fewer nodes and edges, with like degrees. The edges are drawn at random."""
+    graph, examples = data
     schema, random = graph.schema, torch.Generator().manual_seed(0)
 
     def ends(nodes: Tensor, node_type: int) -> Tensor:
@@ -27,16 +28,18 @@ def miniature(graph: Graph, factor: int) -> Graph:
         for each in schema.node_types
     )
     # However few the labels, one node stays for training and one for validation.
-    firsts = [graph.nodes(part)[:1] for part in (Split.TRAIN, Split.VAL)]
-    spaced = torch.arange(0, len(graph.labels), factor)
+    firsts = [examples.part(part).nodes[:1] for part in (Split.TRAIN, Split.VAL)]
+    spaced = torch.arange(0, len(examples), factor)
     targets = torch.cat([*firsts, spaced[len(firsts) :]])[: len(spaced)]
-    return Graph(
+    smaller = FullGraph(
         replace(schema, node_types=tuple(node_types)),
         tuple(None if x is None else _fewer_rows(x, factor) for x in graph.features),
         tuple(edges),
         tuple({} for _ in graph.ids),
-        graph.labels[targets],
-        graph.split[targets],
+        graph.reverses,
+    )
+    return LabelledGraph(
+        smaller, Examples.per_node(examples.labels[targets], examples.split[targets])
     )
 
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor
 
-from hetlab.graph.adjacency import Adjacency, Edges, Slots, type_starts
-from hetlab.graph.block import Block
 from hetlab.graph.features import ranges
-from hetlab.graph.graph import Graph
+from hetlab.graph.graph import FullGraph
+from hetlab.graph.sampling.adjacency import Adjacency, Segments
+from hetlab.graph.sampling.block import Block
+from hetlab.graph.structure.edge_list import EdgeList
 
 _STEPS = 8
 """A fan-out that must be lowered is a multiple of one over this."""
@@ -23,12 +24,12 @@ class Budget(NamedTuple):
 
     edges: int
     """The fan-out is lowered to keep within this, but not below 1."""
-    slots: int
-    """Nodes whose slots come after this many get no neighbours, unless they are seed nodes."""
+    segments: int
+    """Nodes whose segments come after this many get no neighbours, unless they are seed nodes."""
 
 
 def sample(
-    graph: Graph,
+    graph: FullGraph,
     adjacency: Adjacency,
     seeds: Tensor,
     fanouts: Sequence[int],
@@ -43,29 +44,32 @@ def sample(
     With a `budget`, a node draws a fan-out for each edge that led to it: the error of a hub that
     many nodes share would not average out.
     """
-    nodes, none = seeds + type_starts(graph.schema)[graph.schema.target], seeds[:0]
-    hops, sizes = [Edges(none, none, none, none.to(graph.dtype))], [(len(nodes), 0)]
+    nodes, none = seeds + graph.schema.starts()[graph.schema.target], seeds[:0]
+    hops, sizes = [(none, none, none, none.to(graph.dtype))], [(len(nodes), 0)]
     expanded, visits = 0, torch.ones_like(nodes)
     for fanout in fanouts:
-        slots = adjacency.slots(nodes[expanded:])
+        segments = adjacency.segments(nodes[expanded:])
         if budget is None:
-            drawn = slots.degree.clamp(max=fanout)
+            drawn = segments.degree.clamp(max=fanout)
         else:
-            slots = Slots(*(each[: budget.slots] for each in slots)) if expanded else slots
-            drawn = _shares(slots.degree, visits[slots.receiver], fanout, budget.edges)
-        slot, place = _draw(slots, drawn, generator)
-        weight = (slots.degree.to(graph.dtype) / drawn).index_select(0, slot)
-        edges = adjacency.edges(slots, slot, place, weight)
+            segments = (
+                Segments(*(each[: budget.segments] for each in segments)) if expanded else segments
+            )
+            drawn = _shares(segments.degree, visits[segments.receiver], fanout, budget.edges)
+        segment, index = _draw(segments, drawn, generator)
+        weight = (segments.degree.to(graph.dtype) / drawn).index_select(0, segment)
+        edges = adjacency.edges(segments, segment, index, weight)
         receiver, expanded = edges.receiver + expanded, len(nodes)
         nodes, sender = adjacency.renumbered(nodes, edges.sender)
         visits = torch.bincount(sender, minlength=len(nodes))[expanded:]
-        hops.append(edges._replace(sender=sender, receiver=receiver))
+        hops.append((sender, edges.relation, receiver, weight))
         sizes.append((len(nodes), sizes[-1][1] + len(sender)))
-    return Block(graph, nodes, Edges(*map(torch.cat, zip(*hops, strict=True))), sizes)
+    sender, relation, receiver, weight = map(torch.cat, zip(*hops, strict=True))
+    return Block(graph, nodes, EdgeList(sender, relation, receiver, weight), sizes)
 
 
 def _shares(degrees: Tensor, visits: Tensor, fanout: int, budget: int) -> Tensor:
-    """How many edges each slot draws, at the largest fan-out that keeps within the budget."""
+    """How many edges each segment draws, at the largest fan-out that keeps within the budget."""
 
     def drawn(steps: int) -> Tensor:
         return (visits * (steps / _STEPS)).long().clamp_(min=1).minimum(degrees)
@@ -74,18 +78,18 @@ def _shares(degrees: Tensor, visits: Tensor, fanout: int, budget: int) -> Tensor
     return drawn(bisect(tried, budget, key=lambda steps: int(drawn(steps).sum())) - 1)
 
 
-def _draw(slots: Slots, drawn: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
-    """For each edge that is drawn, its slot and its place among the senders.
+def _draw(segments: Segments, drawn: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
+    """For each edge that is drawn, its segment and its position among the senders.
 
-    A slot's d edges are laid in a ring, which is cut into k near-equal arcs from a random start,
+    A segment's d edges are laid in a ring, which is cut into k near-equal arcs from a random start,
     and each arc gives one. So no edge comes twice, and every edge has the chance k / d.
     """
 
     def below(ends: Tensor) -> Tensor:
         return torch.rand(len(ends), dtype=torch.float64, generator=generator).mul_(ends).long()
 
-    slot, arc = ranges(torch.zeros_like(drawn), drawn)
-    per_slot = slots.degree, drawn, slots.start, below(slots.degree)
-    d, k, start, turn = (each.index_select(0, slot) for each in per_slot)
+    segment, arc = ranges(torch.zeros_like(drawn), drawn)
+    per_segment = segments.degree, drawn, segments.start, below(segments.degree)
+    d, k, start, turn = (each.index_select(0, segment) for each in per_segment)
     first = arc * d // k
-    return slot, (turn + first + below((arc + 1) * d // k - first)) % d + start
+    return segment, (turn + first + below((arc + 1) * d // k - first)) % d + start

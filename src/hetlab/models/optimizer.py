@@ -10,6 +10,10 @@ from torch.optim.adam import adam
 class LazyAdam(torch.optim.Adam):
     """Adam, in which a sparse gradient moves and decays only the rows that it has."""
 
+    def __init__(self, params: Any, **settings: Any) -> None:
+        settings.setdefault("fused", True)
+        super().__init__(params, **settings)
+
     def step(self, closure: Any = None) -> Any:
         with torch.enable_grad():
             loss = closure() if closure else None
@@ -29,13 +33,14 @@ class LazyAdam(torch.optim.Adam):
             state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(table), torch.zeros_like(table)
         index, tables = tuple(grad.indices()), (table, state["exp_avg"], state["exp_avg_sq"])
         rows, means, squares = parts = [each[index] for each in tables]
-        settings = ("lr", "weight_decay", "eps", "amsgrad", "maximize", "fused")
+        settings = ("lr", "weight_decay", "decoupled_weight_decay", "eps", "maximize", "fused")
         adam(
             [rows],
             [grad.values().contiguous()],
             [means],
             [squares],
             max_exp_avg_sqs=[],
+            amsgrad=False,
             state_steps=[state["step"]],
             beta1=group["betas"][0],
             beta2=group["betas"][1],

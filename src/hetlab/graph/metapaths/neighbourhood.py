@@ -1,7 +1,5 @@
 """The graph that a meta-path makes between its two ends."""
 
-from functools import cached_property
-
 import torch
 from torch import Tensor
 
@@ -9,6 +7,7 @@ from hetlab.graph.graph import Graph
 from hetlab.graph.metapaths import MetaPath
 from hetlab.graph.walks import neighbours
 from hetlab.ops import SparseMatrix
+from hetlab.ops.caching import cached_property
 from hetlab.ops.tiles import Tiles
 
 

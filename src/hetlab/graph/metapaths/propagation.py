@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from hetlab.graph.features import is_sparse
-from hetlab.graph.graph import Graph, Split
+from hetlab.graph.graph import Graph
 from hetlab.graph.metapaths import MetaPath, Step
 from hetlab.graph.walks import as_scipy, check_size, pair_estimate, step_mean
 from hetlab.ops import Features, SparseMatrix, SparsePattern
@@ -96,26 +96,16 @@ def _divisors(graph: Graph, path: MetaPath) -> Tensor:
     return reached.where(reached > 0, 1)
 
 
-def propagated_labels(graph: Graph, path: MetaPath) -> Tensor:
-    """(Â − diag Â) Y in float64, for a closed path: no node's own label comes back to it."""
-    nodes, known = training_labels(graph)
-    y = known.new_zeros(len(graph.labels), known.shape[1]).index_copy_(0, nodes, known)
+def propagated_labels(graph: Graph, path: MetaPath, nodes: Tensor, known: Tensor) -> Tensor:
+    """(Â − diag Â) Y for a closed path, where Y has the rows `known`, in float64, at the `nodes`.
+
+    No node's own label comes back to it.
+    """
+    y = known.new_zeros(graph.count(path.types[0]), known.shape[1]).index_copy_(0, nodes, known)
     out = path_mean(graph, path, y)
     out[nodes] -= _return_chances(graph, path, nodes)[:, None] * known
     # The subtraction leaves a trace of the node's label in the last bits.
     return (out * _ROUNDING).round() / _ROUNDING
-
-
-def training_labels(graph: Graph) -> tuple[Tensor, Tensor]:
-    """The training nodes, and Y in float64: classes as 0 or 1 or, in regression, a value and 1."""
-    nodes = graph.nodes(Split.TRAIN)
-    nodes = nodes[graph.labelled()[nodes]]
-    labels = graph.labels[nodes]
-    if graph.schema.task == "regression":
-        labels = torch.stack([labels, torch.ones_like(labels)], dim=1)
-    elif graph.schema.task == "multiclass":
-        labels = labels[:, None] == torch.arange(len(graph.schema.classes), device=labels.device)
-    return nodes, labels.double()
 
 
 def _return_chances(graph: Graph, path: MetaPath, nodes: Tensor) -> Tensor:
@@ -133,7 +123,7 @@ def _return_chances(graph: Graph, path: MetaPath, nodes: Tensor) -> Tensor:
         means = (graph.derived(step_mean, step, torch.float64) for step in half.steps)
         return [as_scipy(mean.pattern, mean.values) for mean in means]
 
-    chosen = sp.eye_array(len(graph.labels), format="csr")[nodes.cpu().numpy()]
+    chosen = sp.eye_array(graph.count(path.types[0]), format="csr")[nodes.cpu().numpy()]
     outward = reduce(matmul, matrices(first), chosen)
     back = reduce(matmul, [each.T for each in reversed(matrices(second))], chosen)
     return torch.from_numpy(outward.multiply(back).sum(axis=1)).to(graph.device)

@@ -1,7 +1,7 @@
 """What a seed saw in training, so that its nodes are recognised in later files."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -11,11 +11,11 @@ from torch import Tensor
 
 from hetlab.errors import HetlabError
 from hetlab.files import atomic_path
-from hetlab.graph import Graph, Split
+from hetlab.graph import Examples, FullGraph, LabelledGraph, Split
 
 
 @dataclass(frozen=True, eq=False)
-class Roster:
+class SeenNodes:
     keys: dict[int, Tensor]
     """`node_keys` of the target type; of every type, if parameters belong to single nodes."""
     split: Tensor
@@ -24,12 +24,13 @@ class Roster:
     feature_means: dict[int, Tensor]
 
     @classmethod
-    def of(cls, visible: Graph, every_type: bool) -> "Roster":
-        types = range(len(visible.ids)) if every_type else [visible.schema.target]
-        keys = {node_type: visible.derived(node_keys, node_type) for node_type in types}
-        return cls(keys, visible.split, visible.labels, visible.derived(_feature_means))
+    def of(cls, data: LabelledGraph, every_type: bool) -> "SeenNodes":
+        graph, examples = data.graph, data.examples.with_training_labels_only()
+        types = range(len(graph.ids)) if every_type else [graph.schema.target]
+        keys = {node_type: graph.derived(node_keys, node_type) for node_type in types}
+        return cls(keys, examples.split, examples.labels, graph.derived(_feature_means))
 
-    def find(self, graph: Graph, node_type: int) -> Tensor:
+    def find(self, graph: FullGraph, node_type: int) -> Tensor:
         """For each node of the graph, its number in training, or -1."""
         keys, known = graph.derived(node_keys, node_type), self.keys[node_type]
         if not len(known):
@@ -38,16 +39,16 @@ class Roster:
         place = torch.searchsorted(known, keys).clamp(max=len(known) - 1)
         return order[place].where(known[place] == keys, -1)
 
-    def visible(self, graph: Graph) -> Graph:
-        """The graph that the model may see: known nodes have the part and label of training.
+    def visible(self, data: LabelledGraph) -> Examples:
+        """The examples as the model may see them: known nodes have the part and label of training.
 
-        A graph in which no node is known keeps its own split.
+        Data in which no node is known keep their own split.
         """
-        found = self.find(graph, graph.schema.target)
+        found = self.find(data.graph, data.graph.schema.target)
         if not (found >= 0).any():
-            return graph.with_training_labels_only()
+            return data.examples.with_training_labels_only()
         split = self.split[found].where(found >= 0, Split.NONE)
-        return replace(graph, split=split, labels=self.labels[found]).with_training_labels_only()
+        return Examples.per_node(self.labels[found], split).with_training_labels_only()
 
     def save(self, path: Path) -> None:
         tensors = {"split": self.split, "labels": self.labels}
@@ -57,7 +58,7 @@ class Roster:
             scratch.write_bytes(save({name: each.contiguous() for name, each in tensors.items()}))
 
     @classmethod
-    def load(cls, path: Path) -> "Roster":
+    def load(cls, path: Path) -> "SeenNodes":
         def by_type(prefix: str) -> dict[int, Tensor]:
             names = (name for name in tensors if name.startswith(prefix))
             return {int(name.removeprefix(prefix)): tensors[name] for name in names}
@@ -70,7 +71,7 @@ class Roster:
         return cls(by_type("keys."), split, labels, by_type("feature_means."))
 
 
-def node_keys(graph: Graph, node_type: int) -> Tensor:
+def node_keys(graph: FullGraph, node_type: int) -> Tensor:
     """A 64-bit digest of each node's id. Saved runs hold these, so the recipe must never change.
 
     A node's number, or its row in a file, names the same node only in the same graph.
@@ -86,7 +87,7 @@ def _digest(content: bytes) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8], "little", signed=True)
 
 
-def _structure_digest(graph: Graph) -> int:
+def _structure_digest(graph: FullGraph) -> int:
     counts = [node_type.count for node_type in graph.schema.node_types]
     edges = [hashlib.sha256(each.numpy().ravel().data).hexdigest() for each in graph.edges]
     if not any(each.numel() for each in graph.edges):
@@ -97,7 +98,7 @@ def _structure_digest(graph: Graph) -> int:
     return _digest(repr([counts, edges]).encode())
 
 
-def _feature_means(graph: Graph) -> dict[int, Tensor]:
+def _feature_means(graph: FullGraph) -> dict[int, Tensor]:
     means = {}
     for node_type, x in enumerate(graph.features):
         if isinstance(x, Tensor):

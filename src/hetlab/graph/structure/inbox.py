@@ -1,7 +1,6 @@
 """All edges into one node type as one sparse matrix, however many relations they belong to."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from itertools import accumulate
 
 import torch
@@ -9,23 +8,29 @@ from torch import Tensor
 
 from hetlab.graph.graph import Graph
 from hetlab.ops import Features, SparseMatrix, SparsePattern
+from hetlab.ops.caching import cached_property
 
 _FEW_RELATIONS = 8
-"""Up to this many, a dense slots × relations matrix is smaller and faster than a sparse one."""
+"""Up to this many, a dense rows × relations matrix is smaller and faster than a sparse one."""
 
 
 class Inbox:
-    """The messages h_{u,k} that the nodes u of one type receive through their relations k.
+    """The adjacency matrices of all relations k into one node type, with self-loops, stacked.
 
-    A row of `pattern` is a *slot*, which holds one message: an entry for each neighbour, and one
-    for the node itself. Columns are the rows of `stack`. Every relation in which a node has no
-    neighbour would bring it the same message, its own state, so these share one *idle* slot. Work
-    therefore grows with edges + nodes, and not with nodes × relations.
+    A row of `pattern` gives one message h_{u,k}: it has an entry for each neighbour of u, and one
+    for u itself. Every relation in which a node has no neighbour would bring it the same message,
+    its own state, so these share one idle row. Work therefore grows with edges + nodes, and not
+    with nodes × relations. In a sample, an entry counts for the `entry_weights` edges that it
+    stands for, so that the node keeps the share that it has in the whole graph.
 
-    A `pooled` inbox has one slot per node, with all its edges and a self entry per relation.
+    Args:
+        graph: A whole graph or a block. Use `graph.derived(Inbox, receiver)` to build it once.
+        receiver: The node type.
+        pooled: Give each node one row, with all its edges and a self-loop for each relation.
 
-    In a sample, an edge's entry counts for the `entry_weights` edges that it stands for, and the
-    node's own entry for one, so that the node keeps the share that it has in the whole graph.
+    Shapes:
+        `stack` gives (senders + receivers) × hidden, `mean @` that gives messages × hidden, and
+        `combine` takes those and a weight for each relation, and gives receivers × hidden.
     """
 
     def __init__(self, graph: Graph, receiver: int, pooled: bool = False) -> None:
@@ -43,35 +48,35 @@ class Inbox:
         column += start[relation]
 
         if pooled:
-            self._slot_node = torch.arange(self.nodes, device=graph.device)
+            self._row_node = torch.arange(self.nodes, device=graph.device)
             pairs = torch.arange(self.nodes * self.relations, device=graph.device)
             own_node, own_relation = pairs // self.relations, pairs % self.relations
-            slot, own_slot = node, own_node
+            row, own_row = node, own_node
         else:
-            slot = self._assign_slots(node, relation)
-            own_slot = torch.arange(len(self._slot_node), device=graph.device)
-            # An idle slot's single entry gets all the attention, under any relation's scores.
-            own_node, own_relation = self._slot_node, self._slot_relation.clamp(min=0)
+            row = self._assign_rows(node, relation)
+            own_row = torch.arange(len(self._row_node), device=graph.device)
+            # An idle row's single entry gets all the attention, under any relation's scores.
+            own_node, own_relation = self._row_node, self._row_relation.clamp(min=0)
 
         self.pattern, order = SparsePattern.sorting(
-            torch.cat([slot, own_slot]),
+            torch.cat([row, own_row]),
             torch.cat([column, self._own_start + own_node]),
-            (len(self._slot_node), self._own_start + self.nodes),
+            (len(self._row_node), self._own_start + self.nodes),
         )
         self._entry_relation = torch.cat([relation, own_relation])[order]
         self.entry_weights = None
         if weights := graph.edge_weights:
-            own = torch.ones_like(own_slot, dtype=self.dtype)
+            own = torch.ones_like(own_row, dtype=self.dtype)
             self.entry_weights = torch.cat([*(weights[k] for k in incoming), own])[order]
 
-    def _assign_slots(self, node: Tensor, relation: Tensor) -> Tensor:
-        """Number the slots by node, each node's idle one (relation -1) first."""
+    def _assign_rows(self, node: Tensor, relation: Tensor) -> Tensor:
+        """Number the rows by node, each node's idle one (relation -1) first."""
         stride = self.relations + 1
-        busy, slot = (node * stride + relation + 1).unique(return_inverse=True)
+        busy, row = (node * stride + relation + 1).unique(return_inverse=True)
         has_idle = torch.bincount(busy // stride, minlength=self.nodes) < self.relations
         keys = torch.cat([busy, has_idle.nonzero().squeeze(1) * stride]).sort().values
-        self._slot_node, self._slot_relation = keys // stride, keys % stride - 1
-        return slot + has_idle.cumsum(0)[node]
+        self._row_node, self._row_relation = keys // stride, keys % stride - 1
+        return row + has_idle.cumsum(0)[node]
 
     def stack(self, states: Mapping[int, Tensor], own: Tensor) -> Tensor:
         """The senders' states, by node type, on top of the receivers' own."""
@@ -88,7 +93,7 @@ class Inbox:
     @cached_property
     def end_positions(self) -> tuple[Tensor, Tensor]:
         """Where each entry's receiver and sender lie in a flat table of columns × 2 × relations."""
-        receiver = self._own_start + self._slot_node[self.pattern.rows]
+        receiver = self._own_start + self._row_node[self.pattern.rows]
         return (
             2 * receiver * self.relations + self._entry_relation,
             (2 * self.pattern.columns + 1) * self.relations + self._entry_relation,
@@ -96,8 +101,8 @@ class Inbox:
 
     def combine(self, messages: Tensor, weights: Tensor) -> Tensor:
         """Σ_k weights[k] h_{u,k} for each node, where the weights sum to 1."""
-        slot_weights = self._membership @ weights + self._idle
-        return SparseMatrix(self._slots_of_nodes, slot_weights) @ messages
+        row_weights = self._membership @ weights + self._idle
+        return SparseMatrix(self._rows_of_nodes, row_weights) @ messages
 
     def relation_means(self, scores: Tensor) -> Tensor:
         """Each relation's mean score over all nodes, up to a constant that they all share."""
@@ -105,25 +110,25 @@ class Inbox:
 
     @cached_property
     def _idle(self) -> Tensor:
-        return (self._slot_relation < 0).to(self.dtype)
+        return (self._row_relation < 0).to(self.dtype)
 
     @cached_property
-    def _slots_of_nodes(self) -> SparsePattern:
-        slots = torch.arange(len(self._slot_node), device=self._slot_node.device)
-        return SparsePattern(self._slot_node, slots, (self.nodes, len(slots)))
+    def _rows_of_nodes(self) -> SparsePattern:
+        rows = torch.arange(len(self._row_node), device=self._row_node.device)
+        return SparsePattern(self._row_node, rows, (self.nodes, len(rows)))
 
     @cached_property
     def _membership(self) -> Features:
-        """Slots × relations. A busy slot counts for its relation in place of the idle slot."""
-        busy = (self._slot_relation >= 0).nonzero().squeeze(1)
-        first = self._slots_of_nodes.offsets[self._slot_node[busy]]
-        has_idle = self._slot_relation[first] < 0
-        relation = self._slot_relation[busy]
+        """Rows × relations. A busy row counts for its relation in place of the idle row."""
+        busy = (self._row_relation >= 0).nonzero().squeeze(1)
+        first = self._rows_of_nodes.offsets[self._row_node[busy]]
+        has_idle = self._row_relation[first] < 0
+        relation = self._row_relation[busy]
         rows = torch.cat([busy, first[has_idle]])
         matrix = SparseMatrix.from_entries(
             rows,
             torch.cat([relation, relation[has_idle]]),
             1 - 2 * self._idle[rows],
-            (len(self._slot_node), self.relations),
+            (len(self._row_node), self.relations),
         )
         return matrix.T.to_dense().T if self.relations <= _FEW_RELATIONS else matrix

@@ -1,25 +1,25 @@
 """The normalised adjacencies Â_r of all relations, which EMR-GNN mixes."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Literal
 
 import torch
 from torch import Tensor
 
 from hetlab.graph.graph import Graph
-from hetlab.graph.typed_edges import TypedEdges, distinct_pairs
+from hetlab.graph.schema import Types
+from hetlab.graph.structure.edge_list import EdgeList, distinct_pairs
 from hetlab.ops import SparseMatrix, SparsePattern, edge_dot
+from hetlab.ops.caching import cached_property
 
-Adjacency = Literal["symmetric", "row", "walk"]
+Normalisation = Literal["symmetric", "row", "walk"]
 Scaling = Literal["none", "edges", "chance"]
 
 
-class Ensemble:
-    """A *slot* is a node together with a relation in which it has neighbours.
+class RelationStack:
+    """The Â_r, stacked: a row for each node u and relation r in which it has neighbours.
 
-    `neighbours @ z` holds Σ_v Â_{r,uv} z_v for every slot (u, r). Both steps of a layer are sums
+    `neighbours @ z` holds Σ_v Â_{r,uv} z_v in each such row. Both steps of a layer are sums
     over that one product, so nothing grows with nodes × relations.
 
     symmetric: D̃⁻½ (A + I) D̃⁻½ of the undirected relation, as in the paper.
@@ -29,40 +29,40 @@ class Ensemble:
         even a random relation, if sparse, measures as smooth.
     """
 
-    def __init__(self, graph: Graph, node_types: Sequence[int], adjacency: Adjacency) -> None:
-        edges = TypedEdges.among(graph, node_types)
+    def __init__(self, graph: Graph, node_types: Types, adjacency: Normalisation) -> None:
+        edges = graph.edge_list(node_types)
         if adjacency == "symmetric":
             edges = _undirected(edges)
-        self.adjacency, self.target = adjacency, edges.target
-        self.nodes, self.relations = edges.nodes, len(edges.relations)
+        self.adjacency = adjacency
+        self.nodes, self.relations = edges.num_senders, edges.num_relations
         self.edge_counts = torch.bincount(edges.relation, minlength=self.relations)
-        node, self._relation, slot = distinct_pairs(edges.receiver, edges.relation, self.relations)
-        slots = torch.arange(len(node), device=graph.device)
-        self._slots_of_nodes = SparsePattern(node, slots, (self.nodes, len(slots)))
+        node, self._relation, row = distinct_pairs(edges.receiver, edges.relation, self.relations)
+        rows = torch.arange(len(node), device=graph.device)
+        self._rows_of_nodes = SparsePattern(node, rows, (self.nodes, len(rows)))
 
-        degree = torch.bincount(slot, minlength=len(slots)).to(graph.dtype)
+        degree = torch.bincount(row, minlength=len(rows)).to(graph.dtype)
         if adjacency == "symmetric":
             far = distinct_pairs(edges.sender, edges.relation, self.relations)[2]
-            weights = ((degree[slot] + 1) * (degree[far] + 1)).rsqrt()
+            weights = ((degree[row] + 1) * (degree[far] + 1)).rsqrt()
             self._laplacian_diagonal = degree / (degree + 1)
         else:
-            weights, self._evidence = degree[slot].reciprocal(), degree.sqrt()
+            weights, self._evidence = degree[row].reciprocal(), degree.sqrt()
         self.neighbours = SparseMatrix.from_entries(
-            slot, edges.sender, weights, (len(slots), self.nodes)
+            row, edges.sender, weights, (len(rows), self.nodes)
         )
 
     def mix(self, z: Tensor, messages: Tensor, mu: Tensor) -> Tensor:
         """Σ_r μ_r Â_r Z, given `messages = neighbours @ z`."""
-        slots, weights = self._slots_of_nodes, mu.index_select(0, self._relation)
+        by_node, weights = self._rows_of_nodes, mu.index_select(0, self._relation)
         if self.adjacency == "row":
-            return SparseMatrix(slots, weights) @ messages
+            return SparseMatrix(by_node, weights) @ messages
         if self.adjacency == "symmetric":
-            own = 1 - slots.row_sum(weights * self._laplacian_diagonal)
-            return (SparseMatrix(slots, weights) @ messages).addcmul(own[:, None], z)
+            own = 1 - by_node.row_sum(weights * self._laplacian_diagonal)
+            return (SparseMatrix(by_node, weights) @ messages).addcmul(own[:, None], z)
         # A node still hears its neighbours when all of its relations have a coefficient of 0.
         weights = weights.clamp(min=1e-4 / self.relations) * self._evidence
-        weights /= slots.row_sum(weights).index_select(0, slots.rows)
-        mixed = SparseMatrix(slots, weights) @ messages
+        weights /= by_node.row_sum(weights).index_select(0, by_node.rows)
+        mixed = SparseMatrix(by_node, weights) @ messages
         return mixed if self._isolated is None else mixed.addcmul(self._isolated, z)
 
     def roughness(self, z: Tensor, messages: Tensor, scaling: Scaling) -> Tensor:
@@ -73,9 +73,9 @@ class Ensemble:
         edges were rewired at random. Noise then scores 1, and perfect agreement 0.
         """
         squares = torch.linalg.vector_norm(z, dim=1).square()
-        products = self._by_relation(edge_dot(self._slots_of_nodes, z, messages))
+        products = self._by_relation(edge_dot(self._rows_of_nodes, z, messages))
         if self.adjacency == "symmetric" and scaling != "chance":
-            own = squares.index_select(0, self._slots_of_nodes.rows) * self._laplacian_diagonal
+            own = squares.index_select(0, self._rows_of_nodes.rows) * self._laplacian_diagonal
             energy = self._by_relation(own)
         else:
             energy = self._by_end(squares).mean(0)
@@ -92,7 +92,7 @@ class Ensemble:
         return s.where(self.edge_counts > 0, s.max())
 
     def _by_relation(self, values: Tensor) -> Tensor:
-        """Sums over slots, in double precision since they are long and then subtracted."""
+        """Sums over rows, in double precision since they are long and then subtracted."""
         totals = values.new_zeros(self.relations, dtype=torch.float64)
         return totals.scatter_add_(0, self._relation, values.double())
 
@@ -104,7 +104,7 @@ class Ensemble:
     @cached_property
     def _isolated(self) -> Tensor | None:
         """Nodes × 1: whether a walk stays where it is, for lack of neighbours. None if never."""
-        isolated = self._slots_of_nodes.row_sizes == 0
+        isolated = self._rows_of_nodes.row_sizes == 0
         return isolated[:, None].to(self._evidence) if isolated.any() else None
 
     @cached_property
@@ -115,19 +115,20 @@ class Ensemble:
     @cached_property
     def _ends(self) -> SparseMatrix:
         """2·relations × nodes: each node's total weight in Â_r as a receiver, then as a sender."""
-        slot, sender = self.neighbours.pattern.rows, self.neighbours.pattern.columns
-        relation, weights = self._relation[slot], self.neighbours.values
+        row, sender = self.neighbours.pattern.rows, self.neighbours.pattern.columns
+        relation, weights = self._relation[row], self.neighbours.values
         rows, columns, entry = distinct_pairs(
             torch.cat([relation, self.relations + relation]),
-            torch.cat([self._slots_of_nodes.rows[slot], sender]),
+            torch.cat([self._rows_of_nodes.rows[row], sender]),
             self.nodes,
         )
         totals = weights.new_zeros(len(rows)).scatter_add_(0, entry, weights.repeat(2))
         return SparseMatrix(SparsePattern(rows, columns, (2 * self.relations, self.nodes)), totals)
 
 
-def _undirected(edges: TypedEdges) -> TypedEdges:
+def _undirected(edges: EdgeList) -> EdgeList:
     """A_{r,uv} = 1 if relation r links u and v, in either direction and however often."""
-    rows = torch.cat([edges.receiver, edges.sender]) + edges.relation.repeat(2) * edges.nodes
-    rows, sender, _ = distinct_pairs(rows, torch.cat([edges.sender, edges.receiver]), edges.nodes)
-    return replace(edges, sender=sender, relation=rows // edges.nodes, receiver=rows % edges.nodes)
+    nodes = edges.num_senders
+    rows = torch.cat([edges.receiver, edges.sender]) + edges.relation.repeat(2) * nodes
+    rows, sender, _ = distinct_pairs(rows, torch.cat([edges.sender, edges.receiver]), nodes)
+    return replace(edges, sender=sender, relation=rows // nodes, receiver=rows % nodes)

@@ -1,0 +1,2 @@
+# Not even the learning curves.
+name: none

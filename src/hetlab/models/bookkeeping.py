@@ -1,0 +1,74 @@
+"""What every model needs around its steps, whichever of Lightning's hooks it overrides."""
+
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, Trainer
+from torch import Tensor
+
+from hetlab.graph import Batch
+from hetlab.models.checkpoint import description
+from hetlab.models.optimizer import LazyAdam
+from hetlab.tasks import EpochScores
+
+
+class Bookkeeping(Callback):
+    """Adapts the model to its training labels, and logs each epoch's losses and scores."""
+
+    def __init__(self) -> None:
+        self.train_losses: list[Tensor] = []
+
+    def on_train_start(self, trainer: Trainer, model: Any) -> None:
+        self.adapted = False
+
+    def on_train_epoch_start(self, trainer: Trainer, model: Any) -> None:
+        self.train_losses.clear()
+
+    def on_train_batch_start(self, trainer: Trainer, model: Any, batch: Batch, index: int) -> None:
+        if not self.adapted:
+            model.adapt(batch)
+            self.adapted = True
+
+    def on_before_optimizer_step(self, trainer: Trainer, model: Any, optimizer: Any) -> None:
+        """Samples give sparse gradients, which neither clipping nor torch's optimizers take."""
+        if trainer.gradient_clip_val or not isinstance(optimizer, LazyAdam):
+            for each in model.parameters():
+                if each.grad is not None and each.grad.is_sparse:
+                    each.grad = each.grad.to_dense()
+
+    def on_train_batch_end(self, trainer: Trainer, model: Any, outputs: Any, *_: Any) -> None:
+        if outputs and "loss" in outputs:
+            self.train_losses.append(outputs["loss"].detach())
+
+    def on_validation_start(self, trainer: Trainer, model: Any) -> None:
+        only = [model.task.monitor] if trainer.state.fn == "fit" else []
+        model.epoch_scores.start(model.task, *([] if trainer.sanity_checking else only))
+
+    def on_validation_batch_end(
+        self, trainer: Trainer, model: Any, outputs: Any, batch: Batch, index: int, *_: int
+    ) -> None:
+        """A model's own step may log what it likes, but the epoch is still chosen by its scores."""
+        if model.epoch_scores.update_count <= index:
+            with trainer.precision_plugin.forward_context():
+                model.epoch_scores.update(model.validation_logits(batch), batch.labels)
+
+    def on_validation_epoch_end(self, trainer: Trainer, model: Any) -> None:
+        logged = _named("val", model.epoch_scores)
+        if self.train_losses:
+            total = torch.stack(self.train_losses).mean() * trainer.accumulate_grad_batches
+            logged = {"train_loss": total, **logged}
+        model.log_dict(logged, batch_size=1)
+
+    def on_test_start(self, trainer: Trainer, model: Any) -> None:
+        model.epoch_scores.start(model.task)
+
+    def on_test_epoch_end(self, trainer: Trainer, model: Any) -> None:
+        if model.epoch_scores.update_count:
+            model.log_dict(_named("test", model.epoch_scores), batch_size=1)
+
+    def on_save_checkpoint(self, trainer: Trainer, model: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint |= description(model)
+
+
+def _named(stage: str, scores: EpochScores) -> dict[str, Any]:
+    return {f"{stage}_{name}": value for name, value in scores.compute().items()}

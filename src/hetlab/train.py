@@ -1,0 +1,144 @@
+"""From a config to a run's folder. The command, `hetlab.fit`, sweeps and searches all come here."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, Trainer, seed_everything
+from pytorch_lightning.loggers import Logger
+
+from hetlab.config import build
+from hetlab.config.checking import checked
+from hetlab.data.loaders import Sampled
+from hetlab.data.module import GraphData
+from hetlab.errors import require
+from hetlab.graph import Split
+from hetlab.host import quiet_lightning, restoring_randomness, torch_defaults
+from hetlab.models.base import NodeModel
+from hetlab.models.checkpoint import read_checkpoint
+from hetlab.ops.dense import changing_shapes
+from hetlab.ops.memory import reusing_memory
+from hetlab.training import cluster, ddp
+from hetlab.training.folder import RunFolder
+from hetlab.training.footprint import check_memory
+from hetlab.training.record import RunRecord, SeedOutcome, estimate_all, score_seed
+from hetlab.training.result import Result, SeedResult
+from hetlab.training.resuming import Resumable, seeds_to_keep
+from hetlab.training.seen import SeenNodes
+from hetlab.training.selection import KeepBest
+from hetlab.training.tracking import log_summary, seed_loggers
+from hetlab.training.workers import for_each_seed
+
+Config = dict[str, Any]
+
+
+@torch_defaults()
+@restoring_randomness()
+@quiet_lightning()
+def train(
+    config: Config,
+    path: Path,
+    data: GraphData | None = None,
+    *,
+    seeds: Iterable[int] | None = None,
+    on_seed: Callable[[SeedResult], None] = lambda result: None,
+    shows_progress: bool = True,
+    **extras: Any,
+) -> Result:
+    """Train every seed. After each, the folder holds a complete result of those so far.
+
+    Args:
+        config: Resolved settings, as `config.compose.compose` gives them.
+        path: The run's folder.
+        data: In place of `config["dataset"]`.
+        seeds: In place of those that `seed` and `runs` give.
+        extras: The keywords of `fit_seed`.
+    """
+    config, folder = checked(config, cluster.is_distributed()), RunFolder(path)
+    data = data or build.data(config["dataset"])
+    data.loader = ddp.shared(build.loader(config["loader"]))
+    finished = seeds_to_keep(folder, config, data.checksum)
+    seeds = build.seeds(config) if seeds is None else seeds
+    missing = [seed for seed in seeds if seed not in {each.seed for each in finished}]
+    # A mistake in the data or the settings shows before anything is written.
+    device = _check(config, data, min(config["workers"], len(missing)))
+
+    record = RunRecord(folder, config, data, finished, missing)
+    fit = partial(fit_seed, config, data, folder, **extras)
+    outcomes = for_each_seed(fit, missing, config["workers"], shows_progress and cluster.is_first())
+    with (
+        reusing_memory(data.graph.extent),
+        changing_shapes(isinstance(data.loader, Sampled)),
+        closing(outcomes),
+    ):
+        for result in finished:
+            record.add(_recall_seed(data, folder, result, device))
+        for outcome in outcomes:
+            record.add(outcome)
+            on_seed(outcome.result)
+    return record.result
+
+
+def fit_seed(
+    config: Config,
+    data: GraphData,
+    folder: RunFolder,
+    seed: int,
+    watcher: Callback,
+    *,
+    callbacks: Sequence[Callback] = (),
+    loggers: Sequence[Logger] = (),
+    scores_test: bool = True,
+) -> SeedOutcome:
+    """Without `scores_test`, as in a search for settings, no test label is read."""
+    data.reseed(seed)
+    seed_everything(seed, verbose=False)
+    model = build.model(config, data.schema)
+    keep_best = KeepBest(folder.checkpoint(seed), seed, config["patience"])
+    resumable = Resumable(folder.state(seed), data.checksum)
+    if cluster.is_first():
+        SeenNodes.of(data.labelled_graph, model.knows_nodes).save(folder.seen_nodes(seed))
+
+    with seed_loggers(config, folder.seed(seed), seed, loggers) as loggers:
+        callbacks = [keep_best, resumable, watcher, *callbacks]
+        trainer = _trainer(config, seed, folder.seed(seed), callbacks, loggers)
+        seconds = resumable.fit(trainer, model, data)
+
+        best_epoch = keep_best.restore(trainer, model)
+        estimates = estimate_all(model, data, trainer.strategy.root_device)
+        keep_best.finish(model, best_epoch, estimates)
+        epochs = max(trainer.current_epoch, best_epoch + 1)
+        result = score_seed(model, data, estimates, scores_test, seed, epochs, best_epoch, seconds)
+        log_summary(loggers, result)
+    return SeedOutcome.of(result, estimates, data, model)
+
+
+def _trainer(
+    config: Config, seed: int, folder: Path | None, callbacks: list[Callback], loggers: list[Logger]
+) -> Trainer:
+    return build.trainer(config, folder, callbacks, loggers, ddp.strategy(seed))
+
+
+def _recall_seed(
+    data: GraphData, folder: RunFolder, result: SeedResult, device: torch.device
+) -> SeedOutcome:
+    data.reseed(result.seed)
+    stored = cluster.from_first(read_checkpoint, folder.checkpoint(result.seed))
+    model = NodeModel.from_checkpoint(stored)
+    return SeedOutcome.of(result, estimate_all(model, data, device), data, model)
+
+
+def _check(config: Config, data: GraphData, workers: int) -> torch.device:
+    ddp.check_agreement(config, data.labelled_graph)
+    data.val_dataloader(), data.batch(Split.TRAIN)
+    model = build.model(config, data.schema)
+    data.loader.check(model)
+    model.configure_optimizers()
+    device = _trainer(config, 0, None, [], []).strategy.root_device
+    require(device.type == "cpu" or workers <= 1, "workers", "1 unless trainer=cpu", workers)
+    if config["check_memory"] and not isinstance(data.loader, Sampled):
+        check_memory(model, data.labelled_graph, device, workers)
+    return device
