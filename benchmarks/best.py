@@ -10,7 +10,7 @@ from measuring import print_header, print_row
 
 import hetlab
 from hetlab.graph import Split
-from hetlab.models.best.blend import Blend, favour_for_macro_f1
+from hetlab.models.best.blend import Blend
 
 FOLDS = 5
 
@@ -29,10 +29,12 @@ def finished_runs(studies):
 def member_outputs(run, part):
     """For each seed: its model, its members' outputs with and without labels, and the labels."""
     predictor = run.on()
-    for position, (seed, graph) in enumerate(zip(predictor.seeds, predictor.visible, strict=True)):
+    for position, (seed, visible) in enumerate(
+        zip(predictor.seeds, predictor.visible, strict=True)
+    ):
         nodes = predictor.labelled_nodes(position, part)
-        outputs = graph.derived(seed.model.member_outputs)[:, :, nodes]
-        yield seed.model, outputs, predictor.graph.labels[nodes]
+        outputs = predictor.graph.derived(seed.model.member_outputs, visible.part(Split.TRAIN))
+        yield seed.model, outputs[:, :, nodes], predictor.examples.labels[nodes]
 
 
 def best_member_score(run, score):
@@ -66,7 +68,7 @@ def comparison(runs):
         )
 
 
-def held_out(model, outputs, labels, *, without=None, way=0, fitted=True, favoured=True):
+def held_out(model, outputs, labels, *, without=None, way=0, fitted=True, aimed=True):
     """Macro-F1 and loss on validation, each node by a blend that was fitted on other nodes."""
     outputs = outputs[way, [name != without for name in model.names]]
     blended, task = torch.empty_like(outputs[0]), model.task
@@ -77,9 +79,12 @@ def held_out(model, outputs, labels, *, without=None, way=0, fitted=True, favour
             blend.fit(outputs[:, ~held], labels[~held], task)
         blended[held] = blend(outputs[:, held])
     estimates = task.estimates(blended)
-    favour = favour_for_macro_f1(estimates, labels, task) if favoured else torch.ones(1)
-    task = task.favouring(favour)
-    return 100 * task.monitored_score(estimates, labels).item(), task.loss(blended, labels).item()
+    task = task.deciding_by(torch.ones_like(task.decision_weights))
+    if aimed:
+        task.aim_at_macro_f1(estimates, labels)
+    return 100 * task.scores(estimates, labels, "macro_f1")["macro_f1"], task.loss(
+        blended, labels
+    ).item()
 
 
 def ablation(runs):
@@ -89,7 +94,7 @@ def ablation(runs):
         **{f"No `{name}`": {"without": name} for name in members},
         "No labels as inputs": {"way": 1},
         "A plain mean of the members": {"fitted": False},
-        "`aim=accuracy`": {"favoured": False},
+        "`aim=accuracy`": {"aimed": False},
     }
     found = [list(member_outputs(pair["best"], Split.VAL)) for pair in runs.values()]
     print_header("Change", *(f"`{dataset}`" for dataset in runs), "Mean")

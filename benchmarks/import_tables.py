@@ -65,7 +65,7 @@ def bare(folder: Path) -> list[np.ndarray]:
 
 
 def hetlab(folder: Path) -> list[np.ndarray]:
-    graph = prepare(read_tables(folder))
+    graph = prepare(read_tables(folder)).graph
     patterns = []
     for relation, (senders, receivers) in zip(graph.schema.relations, graph.edges, strict=True):
         shape = graph.count(relation.receiver), graph.count(relation.sender)

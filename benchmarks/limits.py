@@ -40,13 +40,13 @@ def emrgnn_peak_gib():
 
 
 def magnn_preparation_in_epochs():
-    from models import hetlab_epochs, run_of
+    from models import config_and_data, hetlab_epochs
 
+    from hetlab.config import build
     from hetlab.models.magnn import Instances
 
-    run = run_of("magnn", "dblp", [])
-    graph = run.data.graph
-    model = run.model.build(graph.schema)
+    config, data = config_and_data("magnn", "dblp", [])
+    graph, model = data.graph, build.model(config, data.schema)
     start = time.perf_counter()
     for path in model.layers[0].paths:
         sample = Instances(graph, path, model.walks)

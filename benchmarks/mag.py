@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 from hetlab.data.cache import file_digest
-from hetlab.data.module import GraphData
-from hetlab.graph.structure.reverses import reverse_of
+from hetlab.data.module import Reader
+from hetlab.data.prepare import add_reverse
 from hetlab.settings import Positive
 
 NODES = {"paper": 736_389, "author": 1_134_649, "institution": 8_740, "field_of_study": 59_965}
@@ -32,7 +32,7 @@ LOYALTY = 0.5
 """The share of edges that are drawn among the receivers of the sender's class."""
 
 
-class MagLike(GraphData):
+class MagLike(Reader):
     """Every node has a class. It shows weakly in a paper's features, and in half of the edges."""
 
     def __init__(self, scale: Positive = 1, split: Literal["default", "random"] = "default"):
@@ -53,9 +53,8 @@ class MagLike(GraphData):
             classes[name] = random.choice(CLASSES, count, p=shares / shares.sum())
         for relation, (size, *spreads) in RELATIONS.items():
             ends = classes[relation[0]], classes[relation[2]]
-            edges = _edges(*ends, round(size * self.scale), *spreads, random)
-            data[relation].edge_index = edges
-            data[reverse_of(relation)].edge_index = edges.flip(0)
+            data[relation].edge_index = _edges(*ends, round(size * self.scale), *spreads, random)
+            add_reverse(data, relation)
 
         papers, labels = data["paper"], torch.from_numpy(classes["paper"])
         centres = torch.from_numpy(0.25 * random.standard_normal((CLASSES, FEATURES), np.float32))

@@ -16,7 +16,7 @@ PAST_LIMITS = f"over {MEMORY_LIMIT_GIB} GiB or {TIME_LIMIT_SECONDS} s"
 # Linux counts peak memory in KiB, macOS in bytes.
 _UNITS_IN_MIB = 2**20 if sys.platform == "darwin" else 2**10
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["hetlab.config.build", "torch_geometric.nn", "torch._dynamo"])
+_CONTEXT.set_forkserver_preload(["hetlab.train", "torch_geometric.nn", "torch._dynamo"])
 
 
 class Stopwatch:

@@ -8,25 +8,25 @@ from mag import MagLike
 from measuring import PAST_LIMITS, measured, print_header, print_row
 from models import MODELS
 
-from hetlab.config.build import build_run
+from hetlab.config import build
+from hetlab.config.checking import checked
 from hetlab.config.compose import compose
-from hetlab.training.folder import RunFolder
+from hetlab.train import train
 from hetlab.training.footprint import estimate
 
 
-def run_of(model, scale):
-    settings = compose([f"model={model}", "trainer=cpu", "trainer.max_epochs=2"])
-    return build_run(settings, MagLike(scale))
+def config_of(model):
+    return checked(compose([f"model={model}", "trainer=cpu", "trainer.max_epochs=2"]))
 
 
 def estimated(model, scale):
-    run = run_of(model, scale)
-    return estimate(run.model, run.data.visible_graph) / 2**20
+    data = MagLike(scale)
+    return estimate(build.model(config_of(model), data.schema), data.labelled_graph) / 2**20
 
 
-def train(model, scale):
+def trained(model, scale):
     with TemporaryDirectory() as folder:
-        return bool(run_of(model, scale).train(RunFolder(Path(folder))))
+        return bool(train(config_of(model), Path(folder), MagLike(scale)))
 
 
 def main():
@@ -37,7 +37,7 @@ def main():
     print_header("model", "estimate, MiB", "added at the peak, MiB", "ratio")
     for model in given.models:
         expected, _ = measured(estimated, model, given.scale)
-        finished, peak = measured(train, model, given.scale)
+        finished, peak = measured(trained, model, given.scale)
         found = (f"{peak:,.0f}", f"{expected / peak:.2f}") if finished else (PAST_LIMITS, "")
         print_row(model, f"{expected:,.0f}", *found)
 

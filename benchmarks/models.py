@@ -7,7 +7,6 @@ Memory is the peak that loading the graph and training add to the process.
 import argparse
 import math
 import tempfile
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -16,10 +15,11 @@ from peers import PEERS, peer_milliseconds
 from pytorch_lightning import Callback
 from shapes import CASES, SHAPES, Shape
 
-from hetlab.config.build import build_run
+from hetlab.config import build
+from hetlab.config.checking import checked
 from hetlab.config.compose import CONF, compose
 from hetlab.errors import HetlabError
-from hetlab.training.folder import RunFolder
+from hetlab.train import train
 
 MODELS = sorted(path.stem for path in CONF.glob("model/*.yaml"))
 
@@ -32,28 +32,29 @@ class Timing(Callback):
         trainer.should_stop = not self.stopwatch.lap()
 
 
-def run_of(model, case, overrides):
+def config_and_data(model, case, overrides):
     """A case is the name of a data set, or one of the random graphs, which get two layers."""
     if case not in CASES and case not in SHAPES:
-        return build_run(compose([f"model={model}", f"dataset={case}", "trainer=cpu", *overrides]))
+        config = checked(compose([f"model={model}", f"dataset={case}", "trainer=cpu", *overrides]))
+        return config, build.data(config["dataset"])
     shape, settings = CASES.get(case, (case, []))
     automatic = compose([f"model={model}"])["model"].get("layers") == "auto"
     depth = ["depth=2"] * automatic
     chosen = dict(each.split("=", 1) for each in [*depth, *settings, *overrides])
     config = compose([f"model={model}", "trainer=cpu", *map("=".join, chosen.items())])
-    return build_run(config, Shape(shape))
+    return checked(config), Shape(shape)
 
 
 def hetlab_epochs(*chosen):
-    timing = Timing()
+    timing, (config, data) = Timing(), config_and_data(*chosen)
     with tempfile.TemporaryDirectory() as folder:
-        replace(run_of(*chosen), callbacks=[timing]).train(RunFolder(Path(folder)))
+        train(config, Path(folder), data, callbacks=[timing])
     return timing.stopwatch.milliseconds()
 
 
 def peer_epoch(peer, *chosen):
-    run = run_of(*chosen)
-    return peer_milliseconds(peer, run.data.graph, run.config["model"])
+    config, data = config_and_data(*chosen)
+    return peer_milliseconds(peer, data.labelled_graph, config["model"])
 
 
 def fastest_peer(model, *chosen):

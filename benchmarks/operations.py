@@ -10,9 +10,10 @@ from collections import Counter
 
 import torch
 from measuring import print_header, print_row
-from models import run_of
+from models import config_and_data
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from hetlab.config import build
 from hetlab.ops.memory import reusing_memory
 
 KINDS = {
@@ -46,18 +47,18 @@ class Timer(TorchDispatchMode):
 
 
 def profile(name, dataset):
-    run = run_of(name, dataset, [])
-    (train,), (val,) = run.data.train_dataloader(), run.data.val_dataloader()
-    model = run.model.build(train.graph.schema)
-    optimiser, epochs = model.configure_optimizers(), []
+    config, data = config_and_data(name, dataset, [])
+    (train,), (val,) = data.train_dataloader(), data.val_dataloader()
+    model = build.model(config, data.schema)
+    optimizer, epochs = model.make_optimizer(), []
     with reusing_memory():
         for _ in range(WARM_UP + EPOCHS):
             with Timer() as timer:
-                optimiser.zero_grad()
+                optimizer.zero_grad()
                 model.train().loss(train).backward()
-                optimiser.step()
+                optimizer.step()
                 with torch.no_grad():
-                    model.eval().validation_step(val, 0)
+                    model.eval().logits(val)
             epochs.append(timer.milliseconds())
     return [statistics.median(each[kind] for each in epochs[WARM_UP:]) for kind in KINDS]
 

@@ -26,7 +26,8 @@ import torch
 from mag import MagLike
 from measuring import command_cost, print_header, print_row
 
-from hetlab.config.build import build_run
+from hetlab.config import build
+from hetlab.config.checking import checked
 from hetlab.config.compose import compose
 from hetlab.graph import Split
 from hetlab.graph.features import log_degrees
@@ -40,20 +41,20 @@ PEER_STEPS, TURNS = 15, 8
 
 class Training:
     def __init__(self, scale, *overrides):
-        self.run = build_run(compose([*SETTINGS, *overrides]), MagLike(scale))
-        self.data = self.run.data
-        self.model = self.run.model.build(self.data.graph.schema)
-        self.data.loader, self.data.hops = self.run.loader, self.model.hops
-        self.optimiser = self.model.configure_optimizers()
+        self.config, self.data = checked(compose([*SETTINGS, *overrides])), MagLike(scale)
+        self.model = build.model(self.config, self.data.schema)
+        self.data.loader = build.loader(self.config["loader"])
+        self.batches = self.data.loader.training(self.data.batch(Split.TRAIN), self.model, 0)
+        self.optimizer = self.model.make_optimizer()
         for _ in islice(self.steps(), 3):  # What a run prepares once is no part of an epoch.
             pass
 
     def steps(self):
         self.model.train()
-        for number, batch in enumerate(self.data.train_dataloader()):
-            self.optimiser.zero_grad()
+        for number, batch in enumerate(self.batches):
+            self.optimizer.zero_grad()
             self.model.training_step(batch, number).backward()
-            self.optimiser.step()
+            self.optimizer.step()
             yield batch
 
     def timed(self, clock, function, *arguments):
@@ -64,7 +65,7 @@ class Training:
 
     @torch.no_grad()
     def validate(self):
-        self.model.eval().validation_step(*self.data.val_dataloader(), 0)
+        self.model.eval().logits(*self.data.val_dataloader())
 
 
 def growth(given, clock):
@@ -74,7 +75,7 @@ def growth(given, clock):
     seconds = [[0, 0], [0, 0]]
     for _ in range(TURNS):
         for training, epoch, spent in zip(both, epochs, seconds, strict=True):
-            steps = -(-len(training.data.train_dataloader()) // TURNS)
+            steps = -(-len(training.batches) // TURNS)
             spent[0] += training.timed(clock, deque, islice(epoch, steps), 0)
     for training, spent in zip(both, seconds, strict=True):
         spent[1] = training.timed(clock, training.validate)
@@ -104,7 +105,7 @@ def peer(given, clock):
 
 def for_peer(training):
     """The same inputs, log degrees included, and the same settings."""
-    graph, config = training.data.graph, training.run.config
+    (graph, examples), config = training.data.labelled_graph, training.config
     inputs = ([x, log_degrees(graph, a)] for a, x in enumerate(graph.features))
     x = (torch.cat([each.to_dense() for each in pair if each is not None], 1) for pair in inputs)
     relations = (
@@ -114,9 +115,9 @@ def for_peer(training):
         "x": {f"t{a}": each for a, each in enumerate(x)},
         "edges": dict(zip(relations, graph.edges, strict=True)),
         "target": f"t{graph.schema.target}",
-        "labels": graph.labels,
+        "labels": examples.labels,
         "classes": len(graph.schema.classes),
-        "train": graph.nodes(Split.TRAIN),
+        "train": examples.part(Split.TRAIN).nodes,
         "model": config["model"],
         "fanout": config["loader"]["fanout"],
         "batch_size": config["loader"]["batch_size"],

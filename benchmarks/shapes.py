@@ -3,7 +3,8 @@
 import torch
 from torch_geometric.data import HeteroData
 
-from hetlab.data.module import GraphData
+from hetlab.data.module import Reader
+from hetlab.data.prepare import add_reverse
 
 
 def _ordinary(width=32, scale=1):
@@ -33,7 +34,7 @@ CASES = {name: (name, []) for name in SHAPES if name != "ordinary-x10"} | {
 }
 
 
-class Shape(GraphData):
+class Shape(Reader):
     def __init__(self, name):
         super().__init__()
         self.counts, self.width, self.relations = SHAPES[name]
@@ -46,8 +47,9 @@ class Shape(GraphData):
         for k, (sender, receiver, size) in enumerate(self.relations):
             skewed = (torch.rand(size) ** 2 * self.counts[sender]).long()
             edges = torch.stack([skewed, torch.randint(self.counts[receiver], (size,))])
-            data[f"t{sender}", f"r{k}", f"t{receiver}"].edge_index = edges
-            data[f"t{receiver}", f"rev_r{k}", f"t{sender}"].edge_index = edges.flip(0)
+            relation = f"t{sender}", f"r{k}", f"t{receiver}"
+            data[relation].edge_index = edges
+            add_reverse(data, relation)
         target = data["t0"]
         target.y = torch.randint(4, (self.counts[0],))
         for part, key in enumerate(["train_mask", "val_mask", "test_mask"]):

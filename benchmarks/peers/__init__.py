@@ -15,17 +15,17 @@ PEERS = {name: [HetNetwork] for name in ("hetgtan", "hetgtcn", "hetgat", "hetgcn
 PEERS |= {"gcn": [GCN], "gat": [GAT], "han": [HAN], "hgt": [HGT], "rgcn": [RGCN, FastRGCN]}
 
 
-def peer_milliseconds(peer, graph, settings):
+def peer_milliseconds(peer, data, settings):
     """The median time of a training step and an evaluation pass."""
-    network, train = peer(graph, settings), graph.nodes(Split.TRAIN)
-    optimiser = torch.optim.Adam(
+    network, train = peer(data, settings), data.examples.part(Split.TRAIN)
+    optimizer = torch.optim.Adam(
         network.parameters(), settings["lr"], weight_decay=settings["weight_decay"], fused=True
     )
     stopwatch = Stopwatch()
     while True:
-        optimiser.zero_grad()
-        F.cross_entropy(network.train()()[train], graph.labels[train]).backward()
-        optimiser.step()
+        optimizer.zero_grad()
+        F.cross_entropy(network.train()()[train.nodes], train.labels).backward()
+        optimizer.step()
         with torch.no_grad():
             network.eval()().argmax(1)
         if not stopwatch.lap():

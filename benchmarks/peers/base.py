@@ -6,8 +6,9 @@ from torch import nn
 class Peer(nn.Module):
     """`forward()` gives the logits of the target nodes. Types and relations go by number."""
 
-    def __init__(self, graph, settings):
+    def __init__(self, data, settings):
         super().__init__()
+        graph = data.graph
         self.settings, self.hidden = settings, settings["hidden"]
         self.target, self.depth = str(graph.schema.target), settings["layers"]
         self.x = {

@@ -71,8 +71,8 @@ def _aggregate(messages, score):
 
 
 class HetNetwork(Peer):
-    def __init__(self, graph, settings):
-        super().__init__(graph, settings)
+    def __init__(self, data, settings):
+        super().__init__(data, settings)
         self.tree = settings["name"] in ("hetgtan", "hetgtcn")
         self.layers = nn.ModuleList(Layer(self.x, self.edges, settings) for _ in range(self.depth))
         self.transforms = nn.ModuleList(nn.Linear(self.hidden, self.hidden) for _ in self.layers)

@@ -8,7 +8,6 @@ from torch_geometric.utils import add_self_loops, k_hop_subgraph
 
 from hetlab.graph import Split
 from hetlab.graph.metapaths import choose_metapaths
-from hetlab.graph.structure.edge_list import TypedEdges
 from hetlab.graph.walks import neighbours
 from peers.base import Peer
 
@@ -18,24 +17,26 @@ class Flat(Peer):
 
     activation = staticmethod(F.relu)
 
-    def __init__(self, graph, settings):
-        super().__init__(graph, settings)
-        self.flat = TypedEdges.among(graph, range(len(self.x)))
+    def __init__(self, data, settings):
+        super().__init__(data, settings)
+        schema = data.graph.schema
+        self.flat = data.graph.edge_list(tuple(range(len(self.x))))
+        self.target_rows = slice(*schema.starts()[schema.target : schema.target + 2])
         self.index = torch.stack([self.flat.sender, self.flat.receiver])
 
     def forward(self):
         h = torch.cat(list(self.projected().values()))
         for number, layer in enumerate(self.layers):
             h = layer(self.drop(self.activation(h) if number else h), *self.structure)
-        return self.output(h[self.flat.target])
+        return self.output(h[self.target_rows])
 
 
 class GCN(Flat):
     """As in hetlab, the last layer is the output layer."""
 
-    def __init__(self, graph, settings):
-        super().__init__(graph, settings)
-        widths = [self.hidden] * (self.depth - 1) + [len(graph.schema.classes)]
+    def __init__(self, data, settings):
+        super().__init__(data, settings)
+        widths = [self.hidden] * (self.depth - 1) + [len(data.graph.schema.classes)]
         self.layers = nn.ModuleList(GCNConv(self.hidden, width, cached=True) for width in widths)
         self.structure, self.output = [self.index], nn.Identity()
 
@@ -43,9 +44,9 @@ class GCN(Flat):
 class GAT(Flat):
     activation = staticmethod(F.elu)
 
-    def __init__(self, graph, settings):
-        super().__init__(graph, settings)
-        self.structure = add_self_loops(self.index, num_nodes=self.flat.nodes)[:1]
+    def __init__(self, data, settings):
+        super().__init__(data, settings)
+        self.structure = add_self_loops(self.index, num_nodes=self.flat.num_senders)[:1]
         heads, options = settings["heads"], {"dropout": settings["attention_dropout"]}
         self.layers = nn.ModuleList(
             GATConv(self.hidden, self.hidden // heads, heads, add_self_loops=False, **options)
@@ -58,17 +59,20 @@ class RGCN(Flat):
 
     layer = RGCNConv
 
-    def __init__(self, graph, settings):
-        super().__init__(graph, settings)
-        self.structure, self.one_hot = [self.index, self.flat.relation], graph.schema.featureless
+    def __init__(self, data, settings):
+        super().__init__(data, settings)
+        self.structure, self.one_hot = (
+            [self.index, self.flat.relation],
+            data.graph.schema.featureless,
+        )
         widths = [self.hidden] * (self.depth + 1)
         if self.one_hot:
-            self.used = torch.cat([graph.nodes(Split.TRAIN), graph.nodes(Split.VAL)])
+            self.used = torch.cat([data.examples.part(k).nodes for k in (Split.TRAIN, Split.VAL)])
             nodes, index, self.rows, kept = k_hop_subgraph(
-                self.used + self.flat.target.start, self.depth, self.index, relabel_nodes=True
+                self.used + self.target_rows.start, self.depth, self.index, relabel_nodes=True
             )
             self.structure = [index, self.flat.relation[kept]]
-            widths[0], widths[-1] = len(nodes), len(graph.schema.classes)
+            widths[0], widths[-1] = len(nodes), len(data.graph.schema.classes)
         self.layers = nn.ModuleList(
             self.layer(*widths[k : k + 2], len(self.edges), num_bases=settings["bases"])
             for k in range(self.depth)
@@ -91,8 +95,8 @@ class FastRGCN(RGCN):
 class HGT(Peer):
     """HGTConv has neither dropout nor normalisation, and none is added."""
 
-    def __init__(self, graph, settings):
-        super().__init__(graph, settings)
+    def __init__(self, data, settings):
+        super().__init__(data, settings)
         self.layers = nn.ModuleList(
             HGTConv(self.hidden, self.hidden, (list(self.x), list(self.edges)), settings["heads"])
             for _ in range(self.depth)
@@ -108,13 +112,13 @@ class HGT(Peer):
 class HAN(Peer):
     """HANConv has one projection for all meta-paths and a narrower semantic attention."""
 
-    def __init__(self, graph, settings):
-        super().__init__(graph, settings)
+    def __init__(self, data, settings):
+        super().__init__(data, settings)
         named = (settings[key] for key in ("metapaths", "hops", "max_metapaths"))
         self.edges = {}
-        for number, path in enumerate(choose_metapaths(graph.schema, *named)):
+        for number, path in enumerate(choose_metapaths(data.graph.schema, *named)):
             if path.steps:
-                pattern = neighbours(graph, path, settings["walks"])
+                pattern = neighbours(data.graph, path, settings["walks"])
                 edges = torch.stack([pattern.columns, pattern.rows])
             else:
                 edges = torch.arange(len(self.x[self.target])).expand(2, -1)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from hetlab.config.build import instantiate
+from hetlab.config import build
 from hetlab.config.compose import compose
 from hetlab.graph import Split
 
@@ -21,13 +21,13 @@ TABLE_I = {
 @pytest.mark.parametrize("name", TABLE_I)
 def test_counts_equal_the_papers(name, real_data):
     nodes, edges, classes, split = TABLE_I[name]
-    graph = instantiate("dataset", compose([f"dataset={name}"])["dataset"]).graph
+    graph, examples = build.data(compose([f"dataset={name}"])["dataset"]).labelled_graph
     assert [(each.count, each.width) for each in graph.schema.node_types] == nodes
     assert sorted(each.shape[1] for each in graph.edges) == sorted(2 * edges)
     assert len(graph.schema.classes) == classes
-    assert graph.split.bincount().tolist() == [0, *split]
+    assert examples.split.bincount().tolist() == [0, *split]
     balanced = torch.full((classes,), split[0] // classes)
-    assert torch.equal(graph.labels[graph.nodes(Split.TRAIN)].bincount(), balanced)
+    assert torch.equal(examples.part(Split.TRAIN).labels.bincount(), balanced)
 
 
 @pytest.mark.parametrize("dataset", TABLE_I)

@@ -10,6 +10,7 @@ import torch
 
 from hetlab.data.cache import cached_graph, persisted
 from hetlab.data.prepare import prepare
+from hetlab.graph import LabelledGraph
 from tests.support.graphs import AWKWARD, awkward
 from tests.support.memory import linux_only, pages_of
 
@@ -23,10 +24,11 @@ def never():
     pytest.fail("the graph was built again")
 
 
-def contents(graph):
+def contents(data):
+    graph, examples = data
     features = [None if x is None else x.to_dense().tolist() for x in graph.features]
-    tensors = [each.tolist() for each in (*graph.edges, graph.labels, graph.split)]
-    return graph.schema, features, tensors, graph.ids
+    tensors = [each.tolist() for each in (*graph.edges, examples.labels, examples.split)]
+    return graph.schema, features, tensors, graph.ids, graph.reverses
 
 
 @pytest.mark.parametrize("name", AWKWARD)
@@ -40,7 +42,7 @@ def test_a_graph_comes_back_whole(name):
 
 def test_other_inputs_give_another_graph():
     cached_graph("one", lambda: prepare(awkward("one node type")))
-    assert len(cached_graph("two", lambda: prepare(awkward("odd names"))).features) == 3
+    assert len(cached_graph("two", lambda: prepare(awkward("odd names"))).graph.features) == 3
 
 
 def test_a_damaged_file_is_built_again(tmp_path):
@@ -63,13 +65,13 @@ def test_of_jobs_that_start_together_one_builds():
     with ThreadPoolExecutor(4) as pool:
         graphs = list(pool.map(cached_graph, ["key"] * 4, [build] * 4))
     assert len(builds) == 1
-    assert all(torch.equal(graph.labels, graphs[0].labels) for graph in graphs)
+    assert all(torch.equal(each.examples.labels, graphs[0].examples.labels) for each in graphs)
 
 
 def large():
-    graph = prepare(awkward("one node type"))
+    graph, examples = prepare(awkward("one node type"))
     edges = torch.arange(1 << 20).reshape(2, -1) % 7
-    return replace(graph, edges=(edges, *graph.edges[1:]))
+    return LabelledGraph(replace(graph, edges=(edges, *graph.edges[1:])), examples)
 
 
 BUILDS = []
@@ -91,7 +93,7 @@ input()
 
 @linux_only
 def test_the_process_that_builds_shares_its_pages_too(tmp_path):
-    edges = cached_graph("key", large).edges[0]
+    edges = cached_graph("key", large).graph.edges[0]
     tensors = edges, persisted(degrees, edges, 0)["sorted"]
     for tensor in tensors:
         tensor.sum()
@@ -107,28 +109,34 @@ def test_the_process_that_builds_shares_its_pages_too(tmp_path):
 
 
 def test_writing_in_place_leaves_the_cache_as_it_was():
-    edges, expected = cached_graph("key", large).edges[0], degrees(large().edges[0], 0)
+    edges, expected = cached_graph("key", large).graph.edges[0], degrees(large().graph.edges[0], 0)
     edges.numpy()[:] = 0
     persisted(degrees, edges, 0)["degrees"].zero_()
-    again = cached_graph("key", never).edges[0]
-    assert torch.equal(again, large().edges[0])
+    again = cached_graph("key", never).graph.edges[0]
+    assert torch.equal(again, large().graph.edges[0])
     torch.testing.assert_close(persisted(degrees, again, 0), expected)
 
 
 def test_derived_tensors_serve_each_view_that_keeps_their_inputs():
     BUILDS.clear()
-    persisted(degrees, cached_graph("key", large).edges[0], 0)
-    view = cached_graph("key", never).with_training_labels_only()
+    persisted(degrees, cached_graph("key", large).graph.edges[0], 0)
+    view = cached_graph("key", never).graph.with_relations([0])
     found = [persisted(degrees, view.edges[0], end) for end in (0, 1)]
     assert BUILDS == [0, 1]
     torch.testing.assert_close(found, [degrees(view.edges[0], end) for end in (0, 1)])
 
 
-@pytest.mark.parametrize(
-    "change", [lambda x: x[:, :-9], lambda x: x.flip(0), lambda x: x.add_(1), lambda x: x * 2]
-)
+def test_a_write_in_place_stores_nothing_that_derives_from_it():
+    edges = cached_graph("key", large).graph.edges[0]
+    persisted(degrees, edges.add_(1), 0)
+    again = cached_graph("key", never).graph.edges[0]
+    assert torch.equal(again, large().graph.edges[0])
+    torch.testing.assert_close(persisted(degrees, again, 0), degrees(again, 0))
+
+
+@pytest.mark.parametrize("change", [lambda x: x[:, :-9], lambda x: x.flip(0), lambda x: x * 2])
 def test_changed_inputs_neither_find_nor_store(tmp_path, change):
-    edges = cached_graph("key", large).edges[0]
+    edges = cached_graph("key", large).graph.edges[0]
     persisted(degrees, edges, 0)
     files, changed = set(tmp_path.rglob("*")), change(edges)
     torch.testing.assert_close(persisted(degrees, changed, 0), degrees(changed, 0))
@@ -136,6 +144,6 @@ def test_changed_inputs_neither_find_nor_store(tmp_path, change):
 
 
 def test_the_cache_can_be_deleted_under_a_run(tmp_path):
-    edges = cached_graph("key", large).edges[0]
+    edges = cached_graph("key", large).graph.edges[0]
     shutil.rmtree(tmp_path / "graphs")
-    torch.testing.assert_close(persisted(degrees, edges, 0), degrees(large().edges[0], 0))
+    torch.testing.assert_close(persisted(degrees, edges, 0), degrees(large().graph.edges[0], 0))

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from hetlab.config.build import instantiate
+from hetlab.config import build
 from hetlab.config.compose import compose
 from hetlab.data.hgb_folder import HgbFolder
 from hetlab.errors import HetlabError
@@ -19,30 +19,30 @@ def read(folder, changes=()):
     for name, text in (FILES | dict(changes)).items():
         if text is not None:
             (folder / name).write_text(text)
-    return HgbFolder(str(folder)).graph
+    return HgbFolder(str(folder)).labelled_graph
 
 
 def benchmark(*overrides):
-    return instantiate("dataset", compose(overrides)["dataset"])
+    return build.data(compose(overrides)["dataset"])
 
 
 def test_a_stratified_fifth_of_the_training_nodes_is_for_validation(tmp_path):
-    graph = read(tmp_path)
-    assert graph.split.bincount().tolist() == [2, 16, 4, 8]
-    assert graph.labels[graph.nodes(Split.VAL)].bincount().tolist() == [2, 2]
-    assert graph.nodes(Split.TEST).tolist() == list(range(20, 28))
+    examples = read(tmp_path).examples
+    assert examples.split.bincount().tolist() == [2, 16, 4, 8]
+    assert examples.part(Split.VAL).labels.bincount().tolist() == [2, 2]
+    assert examples.part(Split.TEST).nodes.tolist() == list(range(20, 28))
 
 
 def test_lists_that_a_spreadsheet_has_quoted(tmp_path):
     nodes = "".join(f'{n}\tname\t0\t"{n},1"\n' for n in range(30)) + "30\thub\t1\t\n"
     labels = FILES["label.dat"] + '29\tname\t0\t"0,1"\n'
-    graph = read(tmp_path, {"node.dat": nodes, "label.dat": labels})
+    graph, examples = read(tmp_path, {"node.dat": nodes, "label.dat": labels})
     assert graph.features[0][7].tolist() == [7, 1]
-    assert (graph.schema.task, graph.labels[29].tolist()) == ("multilabel", [1, 1])
+    assert (graph.schema.task, examples.labels[29].tolist()) == ("multilabel", [1, 1])
 
 
 def test_ids_written_as_floats(tmp_path):
-    graph = read(tmp_path, {"link.dat": "30.0\t2E+01\t0.0\t1.0\n"})
+    graph, _ = read(tmp_path, {"link.dat": "30.0\t2E+01\t0.0\t1.0\n"})
     assert graph.edges[0].tolist() == [[0], [20]]
 
 
@@ -81,10 +81,10 @@ def test_the_emr_split_is_refused_where_the_paper_has_none():
 )
 def test_counts_of_the_benchmarks(name, split, nodes, edges, sizes, real_data):
     data = benchmark(f"dataset={name}", f"dataset.split={split}")
-    graph = data.graph
+    graph, examples = data.labelled_graph
     assert sum(each.count for each in graph.schema.node_types) == nodes
     assert sum(each.shape[1] for each in graph.edges) == edges
-    assert graph.split.bincount().tolist()[1:] == sizes
+    assert examples.split.bincount().tolist()[1:] == sizes
     assert graph.schema.task == ("multilabel" if name == "hgb_imdb" else "multiclass")
     data.reseed(1)
-    assert torch.equal(data.graph.split, graph.split)
+    assert torch.equal(data.examples.split, examples.split)

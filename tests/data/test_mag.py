@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from benchmarks.mag import MagLike
-from hetlab.config.build import instantiate
+from hetlab.config import build
 from hetlab.config.compose import compose
 from hetlab.errors import HetlabError
 from hetlab.graph import Split
@@ -51,17 +51,17 @@ def publish(tables, tmp_path):
 
 
 def read():
-    return instantiate("dataset", compose(["dataset=ogbn_mag"])["dataset"]).graph
+    return build.data(compose(["dataset=ogbn_mag"])["dataset"]).labelled_graph
 
 
 def test_the_archive_is_read_with_its_split_and_reverses(tables, tmp_path):
     publish(tables, tmp_path)
-    graph = read()
+    graph, examples = read()
     schema = graph.schema
     assert {each.name: each.count for each in schema.node_types} == COUNTS
     assert graph.features[schema.target].tolist() == tables["raw/node-feat/paper/node-feat"]
-    assert graph.labels.tolist() == [paper % 3 for paper in range(12)]
-    assert [graph.nodes(part).tolist() for part in list(Split)[1:]] == list(PARTS.values())
+    assert examples.labels.tolist() == [paper % 3 for paper in range(12)]
+    assert [examples.part(part).nodes.tolist() for part in list(Split)[1:]] == list(PARTS.values())
     expected = {}
     for sender, name, receiver in RELATIONS:
         rows = tables[f"raw/relations/{sender}___{name}___{receiver}/edge"]
@@ -88,9 +88,9 @@ def test_a_partial_archive_is_refused(tables, tmp_path, missing):
 
 
 def test_the_generated_stand_in_keeps_the_proportions():
-    graph = MagLike(0.01).graph
+    graph, examples = MagLike(0.01).labelled_graph
     assert [each.count for each in graph.schema.node_types] == [7364, 11346, 87, 600]
     assert sum(edges.shape[1] for edges in graph.edges) == pytest.approx(2 * 211_110, abs=4)
-    assert graph.split.bincount().tolist() == [0, 6295, 649, 420]
-    cites = graph.labels[graph.edges[4]]
+    assert examples.split.bincount().tolist() == [0, 6295, 649, 420]
+    cites = examples.labels[graph.edges[4]]
     assert torch.eq(*cites).float().mean() == pytest.approx(0.5, abs=0.05)

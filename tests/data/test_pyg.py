@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 from torch_geometric.datasets import KarateClub
 from torch_geometric.transforms import ToUndirected
 
 from hetlab import HetlabError
+from hetlab.data.module import GraphData
 from hetlab.data.pyg import PygData
 from hetlab.graph import Split
 from tests.support.graphs import make_data
@@ -20,8 +21,8 @@ def ring(**attributes):
     return Data(torch.ones(100, 2), RING, **{"y": (NODES < 20).long()} | attributes)
 
 
-def sizes(graph):
-    return [len(graph.nodes(part)) for part in (Split.TRAIN, Split.VAL, Split.TEST)]
+def sizes(examples):
+    return [len(examples.part(part)) for part in (Split.TRAIN, Split.VAL, Split.TEST)]
 
 
 def relations(graph):
@@ -30,10 +31,10 @@ def relations(graph):
 
 def test_a_graph_without_masks_gets_one_stratified_split_and_is_left_unchanged():
     data = ring()
-    graph = PygData(data).graph
-    assert sizes(graph) == [60, 20, 20]
-    assert graph.split[:20].bincount().tolist() == [0, 12, 4, 4]
-    assert graph.split.equal(PygData(data).graph.split)
+    examples = PygData(data).examples
+    assert sizes(examples) == [60, 20, 20]
+    assert examples.split[:20].bincount().tolist() == [0, 12, 4, 4]
+    assert examples.split.equal(PygData(data).examples.split)
     assert sorted(data.keys()) == ["edge_index", "x", "y"]
 
 
@@ -47,15 +48,15 @@ def test_a_graph_without_masks_gets_one_stratified_split_and_is_left_unchanged()
     ],
 )
 def test_missing_masks_are_drawn_and_given_ones_kept(masks, expected):
-    graph = PygData(ring(**masks)).graph
-    assert sizes(graph) == expected
-    assert (graph.split == Split.TEST).equal(masks.get("test_mask", NODES < 0))
+    examples = PygData(ring(**masks)).examples
+    assert sizes(examples) == expected
+    assert (examples.split == Split.TEST).equal(masks.get("test_mask", NODES < 0))
 
 
 def test_masks_with_several_folds():
     folds = torch.stack([NODES % 4, (NODES + 1) % 4], 1)
     data = ring(train_mask=folds < 2, val_mask=folds == 2, test_mask=folds == 3)
-    assert PygData(data, fold=1).graph.nodes(Split.TEST).equal(NODES[2::4])
+    assert PygData(data, fold=1).examples.part(Split.TEST).nodes.equal(NODES[2::4])
     with pytest.raises(HetlabError, match=r"dataset\.fold must be below 2"):
         PygData(data, fold=2).build()
 
@@ -64,9 +65,10 @@ def test_the_layout_of_knowledge_graphs():
     labels = {"train_idx": NODES[:10], "train_y": NODES[:10] % 2}
     labels |= {"test_idx": NODES[-4:], "test_y": torch.ones(4, dtype=torch.long)}
     edges, kinds = torch.cat([RING, RING.flip(0)], 1), torch.arange(200) // 100
-    graph = PygData(Data(edge_index=edges, edge_type=kinds, num_nodes=100, **labels)).graph
-    assert (relations(graph), sizes(graph)) == (["0", "1"], [8, 2, 4])
-    assert graph.labels.tolist() == [0, 1] * 5 + [-1] * 86 + [1] * 4
+    data = Data(edge_index=edges, edge_type=kinds, num_nodes=100, **labels)
+    graph, examples = PygData(data).labelled_graph
+    assert (relations(graph), sizes(examples)) == (["0", "1"], [8, 2, 4])
+    assert examples.labels.tolist() == [0, 1] * 5 + [-1] * 86 + [1] * 4
 
 
 def test_only_missing_reverses_are_added():
@@ -79,6 +81,22 @@ def test_only_missing_reverses_are_added():
     assert relations(PygData(ToUndirected()(data)).graph) == relations(graph) == ["r", "rev_r"]
     data["a", "back", "b"].edge_index = data["b", "r", "a"].edge_index.flip(0, 1)
     assert relations(PygData(data).graph) == ["r", "back"]
+
+
+class OneWay(GraphData):
+    def read(self):
+        data = HeteroData()
+        data["a"].x, data["a"].y, data["b"].num_nodes = torch.ones(100, 2), (NODES < 20).long(), 7
+        data["b", "r", "a"].edge_index = torch.stack([NODES % 7, NODES])
+        return data
+
+
+def test_an_own_data_set_gets_reverses_and_a_split():
+    graph, examples = OneWay().labelled_graph
+    assert (relations(graph), graph.reverses) == (["r", "rev_r"], (1, 0))
+    assert graph.edges[1].equal(graph.edges[0].flip(0))
+    assert sizes(examples) == [60, 20, 20]
+    assert examples.split[:20].bincount().tolist() == [0, 12, 4, 4]
 
 
 def test_a_data_set_by_name_trains_and_predicts_the_same_again(hetlab_command, tmp_path):
@@ -109,19 +127,18 @@ def test_mistakes_name_their_cause(source, settings, message):
 
 def test_arrays_sparse_matrices_and_named_labels_are_read():
     x, names = np.eye(100)[:, :3], ["spam"] * 20 + ["ham"] * 79 + [None]
-    graph = PygData(Data(sp.csr_array(x), RING.numpy(), y=names, num_nodes=100)).graph
-    expected = PygData(
-        Data(torch.tensor(x), RING, y=torch.tensor([1] * 20 + [0] * 79 + [-1]))
-    ).graph
+    data = Data(sp.csr_array(x), RING.numpy(), y=names, num_nodes=100)
+    graph, examples = PygData(data).labelled_graph
+    expected = PygData(Data(torch.tensor(x), RING, y=torch.tensor([1] * 20 + [0] * 79 + [-1])))
     assert graph.schema.classes == ("ham", "spam")
-    assert graph.labels.equal(expected.labels)
-    assert graph.edges[0].equal(expected.edges[0])
+    assert examples.labels.equal(expected.examples.labels)
+    assert graph.edges[0].equal(expected.graph.edges[0])
     assert (graph.features[0] @ torch.eye(3)).tolist() == x.tolist()
 
 
 def test_valid_mask_is_the_validation_mask():
     data = ring(train_mask=NODES < 50, valid_mask=NODES >= 70)
-    assert sizes(PygData(data).graph) == [50, 30, 0]
+    assert sizes(PygData(data).examples) == [50, 30, 0]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 from hetlab.data.prepare import prepare
 from hetlab.data.storage import TextColumn, load_graph, save_graph, save_tensors
+from hetlab.graph import LabelledGraph
 from tests.support.graphs import awkward
 from tests.support.memory import linux_only, peak_growth
 
@@ -24,14 +25,14 @@ def test_a_text_column_acts_as_its_list(cells, part):
 
 
 def test_ids_cost_no_strings_until_they_are_used(tmp_path):
-    graph, ids = prepare(awkward("one node type")), [f"né{k}" for k in range(100_000)]
-    save_graph(replace(graph, ids=({"id": ids},)), tmp_path / "graph")
+    (graph, examples), ids = prepare(awkward("one node type")), [f"né{k}" for k in range(100_000)]
+    save_graph(LabelledGraph(replace(graph, ids=({"id": ids},)), examples), tmp_path / "graph")
     tracemalloc.start()
     loaded = load_graph(tmp_path / "graph")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(ids)
-    assert list(loaded.ids[0]["id"]) == ids
+    assert list(loaded.graph.ids[0]["id"]) == ids
 
 
 def test_tensors_that_share_memory_are_saved(tmp_path):

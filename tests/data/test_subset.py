@@ -4,28 +4,29 @@ import pytest
 import torch
 
 import hetlab
-from hetlab.config.build import instantiate
+from hetlab.config import build
 from hetlab.config.compose import compose
 from hetlab.errors import HetlabError
 from hetlab.graph import Split
 
 
 def data(*overrides):
-    return instantiate("dataset", compose(overrides)["dataset"])
+    return build.data(compose(overrides)["dataset"])
 
 
 @pytest.mark.parametrize("split", ["default", "random"])
 def test_label_fractions_are_nested_and_stratified(split):
     shares = (0.1, 0.25, 0.5, 1)
     sets = [data(f"dataset.split={split}", f"dataset.label_fraction={each}") for each in shares]
-    whole = sets[-1].graph
-    counts = whole.labels[whole.nodes(Split.TRAIN)].bincount()
+    whole = sets[-1].examples
+    counts = whole.part(Split.TRAIN).labels.bincount()
     for share, each in zip(shares, sets, strict=True):
-        graph, nodes = each.graph, each.graph.nodes(Split.TRAIN)
-        assert (graph.labels[nodes].bincount() - share * counts).abs().max() <= 1
-        assert torch.equal(each.visible_graph.labelled().nonzero().squeeze(1), nodes)
-        assert all(torch.equal(graph.nodes(k), whole.nodes(k)) for k in (Split.VAL, Split.TEST))
-    nodes = [set(each.graph.nodes(Split.TRAIN).tolist()) for each in sets]
+        examples, nodes = each.examples, each.examples.part(Split.TRAIN).nodes
+        assert (examples.labels[nodes].bincount() - share * counts).abs().max() <= 1
+        assert torch.equal(each.batch(Split.VAL).known.nodes, nodes)
+        for part in (Split.VAL, Split.TEST):
+            assert torch.equal(examples.part(part).nodes, whole.part(part).nodes)
+    nodes = [set(each.examples.part(Split.TRAIN).nodes.tolist()) for each in sets]
     assert all(fewer < more for fewer, more in pairwise(nodes))
 
 

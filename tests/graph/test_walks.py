@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 
-from hetlab.config.build import instantiate
+from hetlab.config import build
 from hetlab.config.compose import compose
 from hetlab.errors import HetlabError
 from hetlab.graph.metapaths import derive_metapaths, resolve_metapaths
@@ -26,7 +26,7 @@ def through_hubs(nodes, names="aba"):
 
 @given(random_data())
 def test_instances_are_all_of_a_nodes_or_a_sample_without_repeats(data):
-    graph = in_float64(data)
+    graph = in_float64(data).graph
     for path in derive_metapaths(graph.schema, hops=2, most=6):
         listed, sample = listed_instances(graph, path), walked(graph, path, 3)
         assert sorted(walked(graph, path, 10_000)) == listed
@@ -37,7 +37,7 @@ def test_instances_are_all_of_a_nodes_or_a_sample_without_repeats(data):
 
 @given(random_data())
 def test_neighbours_are_the_distinct_ends_and_within_the_estimate(data):
-    graph = in_float64(data)
+    graph = in_float64(data).graph
     for path in derive_metapaths(graph.schema, hops=4, most=12):
         joined = path_counts(graph, path) > 0
         assert (joined.sum(1) <= pair_estimate(graph, path)).all()
@@ -88,6 +88,6 @@ def test_instances_past_numbering_are_refused():
 )
 def test_the_benchmarks_metapaths_have_the_sizes_in_the_papers_table(real_data, dataset, pairs):
     settings = compose(["model=han", f"dataset={dataset}"])
-    graph = instantiate("dataset", settings["dataset"]).graph
+    graph = build.data(settings["dataset"]).graph
     paths = resolve_metapaths(graph.schema, settings["model"]["metapaths"])
     assert [len(neighbours(graph, path, None).rows) for path in paths] == pairs

@@ -16,16 +16,23 @@ from hetlab.errors import HetlabError
 from hetlab.graph import Batch, Schema, Split
 from hetlab.graph.features import log_degrees
 from hetlab.models.best import Best
-from hetlab.models.best.blend import Blend, favour_for_macro_f1
+from hetlab.models.best.blend import Blend
 from hetlab.models.best.features import PathFeatures
-from hetlab.models.best.inputs import with_levelled_words
+from hetlab.models.best.inputs import with_normalised_words
 from hetlab.models.best.labels import PathLabels, label_paths
 from hetlab.models.best.member import Member
 from hetlab.models.best.recipe import build_member
 from hetlab.tasks import TASKS
 from hetlab.testing import CHECKS, Candidate
 from hetlab.testing.graphs import Given
-from tests.support.dense import assert_agree, mean_matrix, scrambled, small_graph
+from tests.support.dense import (
+    assert_agree,
+    batch_of,
+    mean_matrix,
+    scrambled,
+    small_graph,
+    small_labelled_graph,
+)
 from tests.support.graphs import make_data
 
 BEST = {"_target_": "hetlab.models.best.Best", "name": "best", "hidden": 16}
@@ -34,10 +41,6 @@ BEST = {"_target_": "hetlab.models.best.Best", "name": "best", "hidden": 16}
 def task_of(name, classes=""):
     torch.manual_seed(0)
     return TASKS[name](Schema((), (), 0, name, tuple(classes)))
-
-
-def batch_of(graph, part=Split.TRAIN):
-    return Batch(graph, graph.nodes(part), graph.labels[graph.nodes(part)])
 
 
 def path_inputs(model, graph):
@@ -54,9 +57,9 @@ def path_inputs(model, graph):
 
 
 def test_the_feature_model_is_linear_in_standardised_path_means():
-    graph = small_graph()
+    graph, examples = small_labelled_graph()
     model = scrambled(PathFeatures(graph.schema, ridge=1))
-    model.adapt(graph)
+    model.adapt(batch_of(graph, examples))
     blocks, weights = path_inputs(model, graph)
     inputs = torch.cat(blocks, dim=1)
     assert_agree(model, model(graph), inputs @ weights + model.bias)
@@ -64,17 +67,19 @@ def test_the_feature_model_is_linear_in_standardised_path_means():
 
 
 def test_its_loss_has_the_minimum_of_sklearns_logistic_regression():
-    graph = small_graph({"a": (60, 3), "b": (20, 8)}, {("b", "r", "a"): 90, ("a", "r", "b"): 70})
-    model, batch = PathFeatures(graph.schema, ridge=0.2).double(), batch_of(graph)
-    model.adapt(graph)
-    optimiser = torch.optim.LBFGS(model.parameters(), max_iter=80, line_search_fn="strong_wolfe")
+    graph, examples = small_labelled_graph(
+        {"a": (60, 3), "b": (20, 8)}, {("b", "r", "a"): 90, ("a", "r", "b"): 70}
+    )
+    model, batch = PathFeatures(graph.schema, ridge=0.2).double(), batch_of(graph, examples)
+    model.adapt(batch)
+    optimizer = torch.optim.LBFGS(model.parameters(), max_iter=80, line_search_fn="strong_wolfe")
 
     def loss():
-        optimiser.zero_grad()
+        optimizer.zero_grad()
         (found := model.loss(batch)).backward()
         return found
 
-    optimiser.step(loss)
+    optimizer.step(loss)
     inputs = torch.cat(path_inputs(model, graph)[0], dim=1)
     theirs = LogisticRegression(C=5, tol=1e-8).fit(inputs[batch.nodes], batch.labels)
     ours = model(graph).softmax(1).detach().numpy()
@@ -82,11 +87,11 @@ def test_its_loss_has_the_minimum_of_sklearns_logistic_regression():
 
 
 def test_a_vote_counts_the_training_labels_and_a_learner_never_its_own():
-    graph = small_graph()
-    model, batch = scrambled(PathLabels(graph.schema)), batch_of(graph)
-    model.adapt(graph)
-    known = (graph.split == Split.TRAIN).double()[:, None]
-    y = F.one_hot(graph.labels).double()
+    graph, examples = small_labelled_graph()
+    model, batch = scrambled(PathLabels(graph.schema)), batch_of(graph, examples)
+    model.adapt(batch)
+    known = (examples.split == Split.TRAIN).double()[:, None]
+    y = F.one_hot(examples.labels).double()
     y = known * (y - y[batch.nodes].mean(0))
 
     def expected(edit):
@@ -96,19 +101,19 @@ def test_a_vote_counts_the_training_labels_and_a_learner_never_its_own():
             total = total + weight * means @ y / (means @ known + doubt)
         return total
 
-    assert_agree(model, model.with_labels(graph), expected(lambda means: means))
+    assert_agree(model, model.with_labels(graph, batch.known), expected(lambda means: means))
     # With fewer training nodes than folds, each has a fold to itself.
     without_own = expected(lambda means: means.fill_diagonal_(0))[batch.nodes]
     assert_agree(model, model.loss(batch), F.cross_entropy(without_own, batch.labels))
 
 
-def test_long_and_short_texts_are_levelled_and_a_tables_columns_are_not():
+def test_long_and_short_texts_are_normalised_and_a_tables_columns_are_not():
     graph = small_graph({"a": (9, 3), "b": (7, 200)}, {("b", "r", "a"): 9})
     dense = replace(graph, features=(graph.features[0], graph.features[1].to_dense()))
-    table, words = with_levelled_words(graph).features
+    table, words = with_normalised_words(graph).features
     assert table is graph.features[0]
     assert words.to_dense().norm(dim=1).tolist() == pytest.approx([3] * 7)
-    torch.testing.assert_close(words.to_dense(), with_levelled_words(dense).features[1])
+    torch.testing.assert_close(words.to_dense(), with_normalised_words(dense).features[1])
 
 
 def test_numbers_beside_a_wide_column_keep_their_values_and_their_light_tree():
@@ -117,17 +122,19 @@ def test_numbers_beside_a_wide_column_keep_their_values_and_their_light_tree():
     schema = replace(graph.schema, node_types=(named,))
     x = graph.features[0].to_dense()
     for stored in (graph.features[0], x):
-        (found,) = with_levelled_words(replace(graph, schema=schema, features=(stored,))).features
+        (found,) = with_normalised_words(replace(graph, schema=schema, features=(stored,))).features
         assert torch.equal(found.to_dense()[:, :4], x[:, :4])
         assert found.to_dense()[:, 4:].norm(dim=1).tolist() == pytest.approx([3] * 9)
     assert build_member("tree", schema, 8).project.inputs[0].drop.rate == 0
 
 
 def test_a_member_keeps_its_best_mean_over_epochs_and_then_stops():
-    graph = small_graph()
+    graph, examples = small_labelled_graph()
     member = Member(build_member("features", graph.schema, 8), averaging=0.75).double()
-    member.adapt(batch_of(graph))
-    wanted = Batch(graph, torch.arange(4), torch.zeros(4, dtype=torch.long))
+    member.adapt(batch_of(graph, examples))
+    wanted = Batch(
+        graph, torch.arange(4), torch.zeros(4, dtype=torch.long), examples.part(Split.TRAIN)
+    )
     means, stops = [], []
     for value in (2, 4, 3, -1, -9, -9):
         member.live.bias.data[0] = value / 100
@@ -167,52 +174,58 @@ def test_a_precise_regression_is_not_spoilt_by_a_rough_member():
 
 
 @pytest.mark.parametrize("name", ["multiclass", "multilabel"])
-def test_the_favour_raises_macro_f1_where_a_class_is_rare(name):
+def test_decision_weights_raise_macro_f1_where_a_class_is_rare(name):
     task = task_of(name, "abc")
     chances = task.estimates(torch.randn(20_000, 3) + torch.tensor([0.0, -1, -3]))
     labels = chances.bernoulli() if name == "multilabel" else chances.multinomial(1).squeeze(1)
-    favoured = task.favouring(favour_for_macro_f1(chances[:500], labels[:500], task))
-    plain, raised = (f1_score(labels, x.decide(chances), average="macro") for x in (task, favoured))
+    aimed = task.deciding_by(task.decision_weights)
+    aimed.aim_at_macro_f1(chances[:500], labels[:500])
+    plain, raised = (f1_score(labels, x.decide(chances), average="macro") for x in (task, aimed))
     assert raised > plain + 0.02
 
 
 @pytest.mark.parametrize("name", ["multiclass", "multilabel"])
-def test_a_class_with_hardly_a_label_is_not_favoured(name):
+def test_a_class_with_hardly_a_label_keeps_a_decision_weight_of_one(name):
     task = task_of(name, "abc")
     chances = task.estimates(torch.randn(300, 3) + torch.tensor([0.0, -1, -4]))
     labels = torch.arange(300) % 2
     labels[:2] = 2
     labels = F.one_hot(labels).float() if name == "multilabel" else labels
-    _, common, hardly_seen = favour_for_macro_f1(chances, labels, task)
+    task.aim_at_macro_f1(chances, labels)
+    _, common, hardly_seen = task.decision_weights
     assert common > hardly_seen == 1
 
 
 def test_labels_move_the_predictions_of_neighbours_but_not_a_nodes_own_or_its_embedding():
-    graph = small_graph()
+    graph, examples = small_labelled_graph()
     model = scrambled(Best(graph.schema, hidden=8))
-    relabelled = replace(graph, labels=(graph.labels + 1) % 3)
-    unlabelled = replace(graph, split=torch.zeros_like(graph.split))
-    trained = graph.split == Split.TRAIN
-    for other in (relabelled, unlabelled):
-        assert torch.equal(model(other)[trained], model(graph)[trained])
-        assert not torch.allclose(model(other)[~trained], model(graph)[~trained])
-        assert torch.equal(model.embed(other), model.embed(graph))
+    relabelled = replace(examples, labels=(examples.labels + 1) % 3)
+    unlabelled = replace(examples, split=torch.zeros_like(examples.split))
+    trained = examples.split == Split.TRAIN
+    batch = Batch.of_all(graph, examples)
+    for other in (Batch.of_all(graph, each) for each in (relabelled, unlabelled)):
+        assert torch.equal(model.logits(other)[trained], model.logits(batch)[trained])
+        assert not torch.allclose(model.logits(other)[~trained], model.logits(batch)[~trained])
+        assert torch.equal(model.states(other), model.states(batch))
 
 
 def test_a_node_that_is_far_from_every_label_is_predicted_as_in_a_new_graph():
-    graph = small_graph({"a": (30, 3)}, {("a", "r", "a"): 1})
+    graph, examples = small_labelled_graph({"a": (30, 3)}, {("a", "r", "a"): 1})
     chain = torch.stack([torch.arange(29), torch.arange(1, 30)])
-    split = torch.zeros_like(graph.split)
-    new = replace(graph, edges=(chain, chain.flip(0))[: len(graph.edges)], split=split)
+    split = torch.zeros_like(examples.split)
+    graph = replace(graph, edges=(chain, chain.flip(0))[: len(graph.edges)])
+    new = replace(examples, split=split)
     model = scrambled(Best(graph.schema, hidden=8))
     model.blends[0].bias += 1
     known = replace(new, split=split.index_fill(0, torch.tensor([0]), Split.TRAIN))
-    assert (model(known) != model(new)).any(1).nonzero().flatten().tolist() == [1, 2, 3, 4]
+    informed, plain = (model.logits(Batch.of_all(graph, each)) for each in (known, new))
+    assert (informed != plain).any(1).nonzero().flatten().tolist() == [1, 2, 3, 4]
 
 
 class LiveWeights(Callback):
     def on_fit_end(self, trainer, model):
-        self.found = [list(member.live.parameters()) for member in model.members]
+        # Copies, since the run then gives the model the weights of its best epoch.
+        self.found = [[x.clone() for x in member.live.parameters()] for member in model.members]
 
 
 def test_no_member_learns_from_validation_labels():
@@ -242,7 +255,7 @@ def skewed():
     return data
 
 
-def test_every_output_gives_the_favoured_class_with_its_own_probability(skewed):
+def test_every_output_gives_the_decided_class_with_its_own_probability(skewed):
     run = hetlab.fit(skewed, "best", runs=2, max_epochs=30, hidden=16)
     found = run.predictions
     decided = np.array(found["prediction"]) == "rare"

@@ -2,16 +2,23 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from hetlab.graph import Batch, Split
+from hetlab.graph import Split
 from hetlab.models.dmgi import DMGI
-from tests.support.dense import affine, assert_agree, path_counts, scrambled, small_graph
+from tests.support.dense import (
+    affine,
+    assert_agree,
+    batch_of,
+    path_counts,
+    scrambled,
+    small_labelled_graph,
+)
 
 CROWDED = {"a": (300, 3), "b": (5, 8)}, {("a", "ab", "b"): 400, ("b", "ba", "a"): 400}
 
 
 @pytest.mark.parametrize("shape", [(), CROWDED], ids=["sparse", "crowded"])
 def test_its_loss_is_its_equations(shape):
-    graph = small_graph(*shape)
+    graph, examples = small_labelled_graph(*shape)
     settings = {"hidden": 6, "self_weight": 2, "alpha": 0.01, "gamma": 0.3}
     model = scrambled(DMGI(graph.schema, metapaths=[list("aba"), list("ab")], **settings))
     torch.manual_seed(1)
@@ -31,14 +38,14 @@ def test_its_loss_is_its_equations(shape):
         d = (torch.cat([h, fake]) @ model.discriminator @ s + model.discriminator_bias).sigmoid()
         infomax -= torch.cat([d[: len(h)], 1 - d[len(h) :]]).log().mean()
         real, shuffled = real + h / 2, shuffled + fake / 2
-    z, nodes = model.consensus, graph.nodes(Split.TRAIN)
+    z, nodes = model.consensus, examples.part(Split.TRAIN).nodes
     expected = (
         infomax
         + 0.01 * ((z - real).square().sum() - (z - shuffled).square().sum())
-        + 0.3 * F.cross_entropy(affine(model.supervise, z[nodes]), graph.labels[nodes])
-        + F.cross_entropy(affine(model.classify, z[nodes].detach()), graph.labels[nodes])
+        + 0.3 * F.cross_entropy(affine(model.supervise, z[nodes]), examples.labels[nodes])
+        + F.cross_entropy(affine(model.classify, z[nodes].detach()), examples.labels[nodes])
     )
     torch.manual_seed(1)
-    assert_agree(model, model.loss(Batch(graph, nodes, graph.labels[nodes])), expected)
+    assert_agree(model, model.loss(batch_of(graph, examples)), expected)
     assert_agree(model, model(graph), affine(model.classify, z))
     assert model.knows_nodes

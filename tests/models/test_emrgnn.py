@@ -9,15 +9,14 @@ from scipy.optimize import brentq
 from torch_geometric.data import HeteroData
 from torch_geometric.nn import APPNP
 
-from hetlab.config.build import build_run
 from hetlab.config.compose import compose
 from hetlab.data.prepare import prepare
 from hetlab.data.synthetic import Synthetic
-from hetlab.graph import Split
-from hetlab.graph.structure.ensemble import Ensemble
+from hetlab.graph import Batch, Split
+from hetlab.graph.structure.ensemble import RelationStack
 from hetlab.layers.ensemble import EnsembleLayer, mirror_descent
 from hetlab.models.emrgnn import EMRGNN
-from hetlab.training.folder import RunFolder
+from hetlab.train import train
 from tests.support.graphs import Given, awkward, make_data
 
 GRAPH = prepare(
@@ -25,7 +24,7 @@ GRAPH = prepare(
         {"a": (14, 3), "b": (9, 2)},
         {("a", "r", "a"): 30, ("b", "s", "a"): 12, ("a", "t", "b"): 20, ("b", "u", "b"): 3},
     )
-).to(torch.device("cpu"), torch.float64)
+).graph.to(torch.device("cpu"), torch.float64)
 EYE = torch.eye(23, dtype=torch.float64)
 H = torch.randn(23, 5, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
 
@@ -58,10 +57,10 @@ def mixed(adjacency, mu):
 
 def rounds(count, adjacency, scaling, lambda1, lambda2):
     """Z and μ after each layer."""
-    ensemble, z = Ensemble(GRAPH, (0, 1), adjacency), H
+    stack, z = RelationStack(GRAPH, (0, 1), adjacency), H
     layer = EnsembleLayer(4, lambda1, lambda2, scaling).double().eval()
     for _ in range(count):
-        z = layer(z, H, ensemble)
+        z = layer(z, H, stack)
         yield z, layer.mu.value.clone()
 
 
@@ -92,7 +91,7 @@ def test_with_the_papers_choices_each_layer_lowers_its_objective():
 
 @pytest.mark.parametrize("adjacency", ["symmetric", "row"])
 def test_roughness_follows_its_definitions(adjacency):
-    ensemble, a = Ensemble(GRAPH, (0, 1), adjacency), normalised(adjacency)
+    stack, a = RelationStack(GRAPH, (0, 1), adjacency), normalised(adjacency)
     distances, counts = torch.cdist(H, H).square(), adjacencies()
     if adjacency == "symmetric":
         trace, counts = (H * ((EYE - a) @ H)).sum((1, 2)), (counts + counts.mT).clamp(max=1)
@@ -106,7 +105,7 @@ def test_roughness_follows_its_definitions(adjacency):
         chance.append((weights * centred).sum() / (near @ centred @ far))
     expected = {"none": trace, "edges": trace / counts.sum((1, 2)), "chance": torch.stack(chance)}
     for scaling, s in expected.items():
-        found = ensemble.roughness(H, ensemble.neighbours @ H, scaling)
+        found = stack.roughness(H, stack.neighbours @ H, scaling)
         torch.testing.assert_close(found, s, atol=2e-3 if scaling == "chance" else 1e-9, rtol=0)
 
 
@@ -139,7 +138,7 @@ def test_a_very_large_lambda2_gives_appnp_on_the_averaged_graph():
 @pytest.mark.parametrize("adjacency", ["symmetric", "row", "walk"])
 @pytest.mark.parametrize("scaling", ["none", "edges", "chance"])
 def test_an_empty_relation_never_gets_more_weight_than_another(adjacency, scaling):
-    graph = prepare(awkward("an empty relation"))
+    graph = prepare(awkward("an empty relation")).graph
     settings = {"adjacency": adjacency, "scaling": scaling, "lambda1": 1, "lambda2": 1}
     model = EMRGNN(graph.schema, layers=2, **settings).eval()
     assert model(graph).isfinite().all()
@@ -147,11 +146,11 @@ def test_an_empty_relation_never_gets_more_weight_than_another(adjacency, scalin
         assert weights["b -[empty]-> a"] == min(weights.values())
 
 
-def test_fitting_skips_rows_without_changing_those_that_it_reads():
-    graph = prepare(make_data({"a": (60, 3)}, {("a", "r", "a"): 90}))
-    graph.split[:54] = Split.NONE
+def test_a_batch_skips_rows_without_changing_those_that_it_reads():
+    graph, examples = prepare(make_data({"a": (60, 3)}, {("a", "r", "a"): 90}))
     model, read = EMRGNN(graph.schema, layers=2, lambda1=1, lambda2=1), [54, 55, 57, 58]
-    torch.testing.assert_close(model.fitting_pass(graph)[read], model(graph)[read])
+    batch = Batch(graph, examples.nodes[read], examples.labels[read], examples.part(Split.TRAIN))
+    torch.testing.assert_close(model.logits(batch), model(graph)[read])
 
 
 def communities():
@@ -180,7 +179,7 @@ def test_by_default_a_planted_noise_relation_gets_the_smallest_coefficient(make,
     data[sender, "noise", receiver].edge_index = noise
     data[receiver, "rev_noise", sender].edge_index = noise.flip(0)
     settings = compose(["model=emrgnn", "trainer.max_epochs=40"])
-    build_run(settings, Given(data)).train(RunFolder(tmp_path))
+    train(settings, tmp_path, Given(data))
 
     (run,) = json.loads((tmp_path / "result.json").read_text())["runs"]
     weights = run["relation_weights"]["layer 8"]

@@ -21,14 +21,14 @@ VARIANTS = [
 
 def assert_matches_reference(data, name, aggregator, layers, heads=1, hidden=6, exact=True):
     torch.manual_seed(0)
-    graph = prepare(data)
+    graph = prepare(data).graph
     heads = heads if MODELS[name].attention else 1
     shape = {"layers": layers, "hidden": hidden, "semantic_hidden": 5, "heads": heads}
     model = MODELS[name](graph.schema, aggregator=aggregator, **shape)
     parameters = list(model.parameters())
     for parameter in parameters:
         torch.nn.init.normal_(parameter, std=1.5 * hidden**-0.5)
-    direction = torch.randn(len(graph.labels), 3)
+    direction = torch.randn(graph.count(graph.schema.target), 3)
 
     def with_gradients(logits):
         gradients = torch.autograd.grad(
@@ -66,7 +66,7 @@ def test_float32_is_within_rounding_on_a_graph_large_enough_for_the_fast_kernels
 def test_types_that_cannot_reach_the_target_are_left_out():
     types = {"a": (6, 2), "b": (6, 2), "c": (6, 2), "sink": (6, 2)}
     links = [("a", "b"), ("b", "a"), ("b", "c"), ("c", "b"), ("a", "sink")]
-    schema = prepare(make_data(types, {(s, "r", r): 5 for s, r in links})).schema
+    schema = prepare(make_data(types, {(s, "r", r): 5 for s, r in links})).graph.schema
 
     def updated(model):
         return ["".join("abcs"[update.node_type] for update in layer) for layer in model.layers]
@@ -91,7 +91,7 @@ class LargestTensor(TorchDispatchMode):
 def test_nothing_grows_with_edges_times_hidden_or_relations_times_hidden(name):
     nodes, hidden, edges = 400, 64, 20_000
     relations = {("a", "dense", "a"): edges} | {("a", f"r{k}", "a"): 2 for k in range(20)}
-    graph = prepare(make_data({"a": (nodes, 3)}, relations))
+    graph = prepare(make_data({"a": (nodes, 3)}, relations)).graph
     model = MODELS[name](graph.schema, layers=2, hidden=hidden, semantic_hidden=hidden)
     with LargestTensor() as largest:
         model(graph).sum().backward()
@@ -101,11 +101,11 @@ def test_nothing_grows_with_edges_times_hidden_or_relations_times_hidden(name):
 def test_frozen_weights_make_a_prediction_independent_of_unconnected_nodes():
     torch.manual_seed(0)
     data = awkward("self-relations")
-    graph = prepare(data)
+    graph = prepare(data).graph
     model = HetGTAN(graph.schema, layers=2).eval()
     before = model(graph)
     data["b"].x, data["b"].num_nodes = torch.cat([data["b"].x, 50 * torch.randn(90, 8)]), 96
-    grown = prepare(data)
+    grown = prepare(data).graph
     model.freeze_statistics()
     torch.testing.assert_close(model(grown), before)
     thawed = HetGTAN(graph.schema, layers=2).eval()
@@ -115,4 +115,4 @@ def test_frozen_weights_make_a_prediction_independent_of_unconnected_nodes():
 
 def test_only_attention_models_can_do_without_an_aggregator():
     with pytest.raises(HetlabError, match="semantic, mean or weighted"):
-        HetGTCN(prepare(awkward("one node type")).schema, layers=1, aggregator="none")
+        HetGTCN(prepare(awkward("one node type")).graph.schema, layers=1, aggregator="none")

@@ -5,7 +5,7 @@ from torch_geometric.nn import RGCNConv
 
 from hetlab.data.prepare import prepare
 from hetlab.errors import HetlabError
-from hetlab.graph import Split
+from hetlab.graph import Batch, Split
 from hetlab.graph.structure.routes import receptive_field
 from hetlab.layers.rgcn import DiagonalConvolution, OneHotBasisConvolution, OneHotConvolution
 from hetlab.models.rgcn import ERGCN, RGCN
@@ -15,8 +15,12 @@ RELATIONS = {("a", "r", "a"): 90, ("b", "s", "a"): 40, ("a", "t", "b"): 70, ("b"
 WEIGHTS = [{}, {"bases": 3}, {"blocks": 2}]
 
 
-def graph_of(widths):
+def labelled_graph_of(widths):
     return prepare(make_data({"a": (60, widths[0]), "b": (7, widths[1])}, RELATIONS))
+
+
+def graph_of(widths):
+    return labelled_graph_of(widths).graph
 
 
 def as_pyg(ours, relations, nodes):
@@ -52,7 +56,7 @@ def pyg_logits(model, graph):
     for number, ours in enumerate(model.convolutions):
         h = as_pyg(ours, len(edges), nodes)(h.relu() if number else h, torch.cat(edges, 1), kinds)
     first = start[graph.schema.target]
-    return model.classify(h[first : first + len(graph.labels)])
+    return model.classify(h[first : first + graph.count(graph.schema.target)])
 
 
 def assert_equals_pyg(model, graph):
@@ -76,22 +80,22 @@ def test_outputs_and_gradients_equal_pygs_with_the_same_weights(model_class, wid
 @given(random_data().filter(lambda data: any(key[2] == "a" for key in data.edge_types)))
 def test_it_equals_pygs_on_random_graphs(data):
     torch.manual_seed(0)
-    graph = prepare(data)
+    graph = prepare(data).graph
     assert_equals_pyg(RGCN(graph.schema, layers=4, hidden=4, bases=2), graph)
 
 
 @pytest.mark.parametrize("widths", [(3, 0), (0, 0)])
 @pytest.mark.parametrize("layers", [1, 2, 9])
-def test_fitting_skips_rows_without_changing_those_that_it_reads(widths, layers):
-    graph = graph_of(widths)
-    graph.split[6:] = Split.NONE
+def test_a_batch_skips_rows_without_changing_those_that_it_reads(widths, layers):
+    graph, examples = labelled_graph_of(widths)
     model = RGCN(graph.schema, layers=layers, hidden=4, bases=2)
-    read = torch.cat([graph.nodes(Split.TRAIN), graph.nodes(Split.VAL)])
-    torch.testing.assert_close(model.fitting_pass(graph)[read], model(graph)[read])
+    read = torch.tensor([0, 3, 1, 4])
+    batch = Batch(graph, read, examples.labels[read], examples.part(Split.TRAIN))
+    torch.testing.assert_close(model.logits(batch), model(graph)[read])
 
-    field, _ = receptive_field(graph, (0, 1), layers, True)
-    assert field[-1].receivers == 4
-    assert all(each.receivers < 67 for each in field)
+    field = receptive_field(graph.edge_list((0, 1)), read, layers, graph.dtype)
+    assert field[-1].num_receivers == 4
+    assert all(each.num_receivers < 67 for each in field)
 
 
 def test_only_weights_of_single_nodes_tie_a_model_to_its_graph():

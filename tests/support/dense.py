@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from hetlab.data.prepare import prepare
+from hetlab.graph import Batch, LabelledGraph, Split
 from tests.support.graphs import make_data
 
 TYPES = {"a": (9, 3), "b": (7, 8), "c": (5, 2)}
@@ -19,11 +20,21 @@ RELATIONS = {
 
 def small_graph(types=TYPES, relations=RELATIONS):
     """With repeated edges, parallel relations, sparse features and nodes without neighbours."""
+    return small_labelled_graph(types, relations).graph
+
+
+def small_labelled_graph(types=TYPES, relations=RELATIONS):
     return in_float64(make_data(types, relations))
 
 
 def in_float64(data):
-    return prepare(data).to(torch.device("cpu"), torch.float64)
+    graph, examples = prepare(data)
+    return LabelledGraph(graph.to(torch.device("cpu"), torch.float64), examples)
+
+
+def batch_of(graph, examples, part=Split.TRAIN):
+    asked = examples.part(part)
+    return Batch(graph, asked.nodes, asked.labels, examples.part(Split.TRAIN))
 
 
 def scrambled(model):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from hetlab.config.build import instantiate
+from hetlab.config import build
 from hetlab.config.compose import compose
 from hetlab.data.cache import file_digest
 from hetlab.data.download import sources
@@ -45,11 +45,11 @@ def read(text=None, table=None, **settings):
     if table:
         Path("labels.csv").write_text(table, "utf-8")
     settings = {"label_predicate": "team", "labels": table and "labels.csv"} | settings
-    return Rdf("g.ttl", **settings).graph
+    return Rdf("g.ttl", **settings).labelled_graph
 
 
-def labels_of(graph):
-    rows = zip(graph.ids[0]["id"], graph.labels.tolist(), strict=True)
+def labels_of(graph, examples):
+    rows = zip(graph.ids[0]["id"], examples.labels.tolist(), strict=True)
     return {node: graph.schema.classes[label] for node, label in rows if label >= 0}
 
 
@@ -64,14 +64,14 @@ def rows_of(path):
 
 @pytest.mark.parametrize("name", ["team", ":team", f"{EX}team", f"<{EX}team>"])
 def test_a_label_predicate_gives_the_labels_and_leaves_the_graph_with_its_inverse(name):
-    graph = read(label_predicate=name, drop="number")
-    assert labels_of(graph) == {f"{EX}p{n}": EX + TEAMS[n % 2] for n in range(30)}
+    graph, examples = read(label_predicate=name, drop="number")
+    assert labels_of(graph, examples) == {f"{EX}p{n}": EX + TEAMS[n % 2] for n in range(30)}
     assert predicates_of(graph) == {"visits", "home", "22-rdf-syntax-ns#type", "owl#inverseOf"}
-    assert [len(graph.nodes(part)) for part in Split][1:] == [18, 6, 6]
+    assert [len(examples.part(part)) for part in Split][1:] == [18, 6, 6]
 
 
 def test_no_input_depends_on_the_labels():
-    first, second = read(), read(people(teams=["z", "a"]))
+    first, second = read().graph, read(people(teams=["z", "a"])).graph
     assert first.ids == second.ids
     assert torch.equal(torch.cat(first.edges, 1), torch.cat(second.edges, 1))
     assert torch.equal(first.features[0].to_dense(), second.features[0].to_dense())
@@ -79,9 +79,9 @@ def test_no_input_depends_on_the_labels():
 
 def test_statements_become_edges_both_ways_and_shared_ones_features():
     text = '<a> <p> <x>, <x>, "x" ; <l> 1 . <b> <p> <x> ; <l> 2 .'
-    graph = read(text + " <c> <l> 1 . <d> <l> 2 .", label_predicate="l")
+    graph, _ = read(text + " <c> <l> 1 . <d> <l> 2 .", label_predicate="l")
     ids = graph.ids[0]["id"]
-    assert (ids, graph.context) == (["a", "b", "c", "d", "x", '"x"'], 1)
+    assert (ids, graph.schema.node_types[0].context) == (["a", "b", "c", "d", "x", '"x"'], 1)
     assert [each.name for each in graph.schema.relations] == ["p", "rev_p"]
     assert graph.edges[0].T.tolist() == [[0, 4], [0, 5], [1, 4]]
     assert torch.equal(graph.edges[1], graph.edges[0].flip(0))
@@ -101,26 +101,26 @@ def test_statements_become_edges_both_ways_and_shared_ones_features():
     ids=["clean", "semicolons", "title", "named columns", "repeats"],
 )
 def test_a_label_table_is_read_however_it_is_saved(table):
-    clean, graph = read(table=label_table()), read(table=table)
-    assert labels_of(graph) == {f"{EX}p{n}": TEAMS[n % 2] for n in range(30)}
-    assert torch.equal(graph.split, clean.split)
+    clean, (graph, examples) = read(table=label_table()).examples, read(table=table)
+    assert labels_of(graph, examples) == {f"{EX}p{n}": TEAMS[n % 2] for n in range(30)}
+    assert torch.equal(examples.split, clean.split)
     assert "team" not in predicates_of(graph)
 
 
 def test_a_split_column_without_validation_nodes_gives_up_a_fifth_of_training():
     rows = (f":p{n},{TEAMS[n % 2]},{'Train' if n < 20 else 'test'}\n" for n in range(30))
-    graph = read(table="iri,team,split\n" + "".join(rows))
-    assert [len(graph.nodes(part)) for part in Split][1:] == [16, 4, 10]
-    tested = {graph.ids[0]["id"][node] for node in graph.nodes(Split.TEST)}
+    graph, examples = read(table="iri,team,split\n" + "".join(rows))
+    assert [len(examples.part(part)) for part in Split][1:] == [16, 4, 10]
+    tested = {graph.ids[0]["id"][node] for node in examples.part(Split.TEST).nodes}
     assert tested == {f"{EX}p{n}" for n in range(20, 30)}
 
 
 def test_multilabel_and_regression_targets():
-    graph = read(people() + " :p0 :team :blue .", task="multilabel")
-    assert graph.labels[:2].tolist() == [[1, 1], [1, 0]]
+    _, examples = read(people() + " :p0 :team :blue .", task="multilabel")
+    assert examples.labels[:2].tolist() == [[1, 1], [1, 0]]
     ages = "".join(f" :p{n} :age {n}.5 ." for n in range(20))
-    graph = read(people() + ages, label_predicate="age", task="regression")
-    assert graph.labels[graph.ids[0]["id"].index(f"{EX}p12")] == 12.5
+    graph, examples = read(people() + ages, label_predicate="age", task="regression")
+    assert examples.labels[graph.ids[0]["id"].index(f"{EX}p12")] == 12.5
 
 
 def test_a_predicate_that_states_the_labels_is_named(caplog):
@@ -181,11 +181,11 @@ def test_a_featureless_graph_is_learned_from_the_identity_of_neighbours(hetlab_c
     [("mutag", 23644, 74227, 23, [218, 54, 68]), ("aifb", 8285, 29043, 45, [112, 28, 36])],
 )
 def test_counts_of_the_benchmarks(name, nodes, edges, predicates, split, real_data):
-    graph = instantiate("dataset", compose([f"dataset={name}"])["dataset"]).graph
+    graph, examples = build.data(compose([f"dataset={name}"])["dataset"]).labelled_graph
     assert [(each.count, each.width) for each in graph.schema.node_types] == [(nodes, 0)]
     assert len(graph.edges) == 2 * predicates
     assert sum(each.shape[1] for each in graph.edges) == 2 * edges
-    assert graph.split.bincount().tolist()[1:] == split
+    assert examples.split.bincount().tolist()[1:] == split
 
 
 @pytest.fixture
@@ -214,14 +214,14 @@ def write_archive(path, member):
 
 
 def bgs():
-    return instantiate("dataset", compose(["dataset=bgs", "dataset.split=emr"])["dataset"]).graph
+    return build.data(compose(["dataset=bgs", "dataset.split=emr"])["dataset"]).labelled_graph
 
 
 def test_bgs_is_read_from_its_archive(bgs_archive):
     write_archive(bgs_archive, "./bgs_stripped.nt.gz")
-    graph = bgs()
-    assert graph.split.bincount().tolist() == [2, 94, 23, 29]
-    assert labels_of(graph)[f"{EX}rock145"] == f"{EX}origin1"
+    graph, examples = bgs()
+    assert examples.split.bincount().tolist() == [2, 94, 23, 29]
+    assert labels_of(graph, examples)[f"{EX}rock145"] == f"{EX}origin1"
 
 
 def test_a_wrong_bgs_archive_is_named(bgs_archive):

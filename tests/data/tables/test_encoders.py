@@ -36,7 +36,7 @@ def test_dates_a_week_apart_share_their_weekday():
     assert not np.allclose(x[0, [2, 4]], x[3, [2, 4]])
 
 
-def test_unseen_categories_use_only_a_slot_that_training_used():
+def test_unseen_categories_use_only_a_column_that_training_used():
     common = ["a", "b"] * 50
     assert encoded("categorical", common, ["A", "new"]).tolist() == [[1, 0], [0, 0]]
     assert encoded("categorical", [*common, "rare"], ["new", "rare"]).tolist() == [[0, 0, 1]] * 2

@@ -120,7 +120,7 @@ def test_the_cache_follows_the_contents_of_the_files(tmp_path):
     write(tmp_path, items=items(label=lambda i: "ac"[i % 2]))
     assert Tables(tmp_path).graph.schema.classes == ("a", "c")
     write(tmp_path, graph=item_spec("exclude: {id: n0}"))
-    assert len(Tables(tmp_path).graph.labels) == 19
+    assert len(Tables(tmp_path).examples) == 19
 
 
 def test_the_example_is_learnt_from_its_links(shop, hetlab_command, tmp_path):

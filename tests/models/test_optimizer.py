@@ -11,11 +11,11 @@ def test_rows_that_are_read_follow_adam_and_the_others_stay():
     ends = []
     for kind, read in ((LazyAdam, lookup), (torch.optim.Adam, lambda x, rows, _: x[:, rows])):
         table, scale = nn.Parameter(start.clone()), nn.Parameter(torch.ones(3))
-        optimiser = kind([table, scale], **settings)
+        optimizer = kind([table, scale], **settings)
         for _ in range(4):
-            optimiser.zero_grad()
+            optimizer.zero_grad()
             (read(table, rows, 1) * scale).sin().sum().backward()
-            optimiser.step()
+            optimizer.step()
         ends.append((table[:, rows], scale, table[:, [0, 2, 3, 5]]))
     lazy, dense = ends
     torch.testing.assert_close(lazy[:2], dense[:2])
