@@ -6,13 +6,13 @@ import pytest
 import hetlab
 
 PACKAGE = Path(hetlab.__file__).parent
-ORDER = ["ops", "graph", "data", "layers", "models", "training", "analysis", "config"]
-ORDER += ["studies", "api", "testing", "cli"]
-EVERYWHERE = {"errors", "files", "settings"}
+ORDER = ["ops", "graph", "tasks", "data", "layers", "models", "training", "analysis", "config"]
+ORDER += ["train", "studies", "api", "testing", "cli"]
+EVERYWHERE = {"errors", "files", "settings", "host", "targets", "migration"}
 
 
 def imported_by(part):
-    for path in (PACKAGE / part).rglob("*.py"):
+    for path in [*(PACKAGE / part).rglob("*.py"), *PACKAGE.glob(f"{part}.py")]:
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)

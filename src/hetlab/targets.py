@@ -16,14 +16,15 @@ def dotted_path(cls: type) -> str:
     return path
 
 
-def locate(path: str, base: Any = object) -> Any:
+def locate(path: str, base: Any = object, key: str = "") -> Any:
     """What is at a dotted path, which must be a subclass of `base` if that is given."""
+    named = f"{key} {path}".lstrip()
     try:
         found = _given.get(path) or pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
-        raise HetlabError(f"{path} cannot be imported: {error}") from error
+        raise HetlabError(f"{named} cannot be imported: {error}") from error
     if base is not object and not (isinstance(found, type) and issubclass(found, base)):
-        raise HetlabError(f"{path} is not a subclass of {base.__name__}.")
+        raise HetlabError(f"{named} is not a subclass of {base.__name__}.")
     return found
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_lightning import Callback, Trainer, seed_everything
+from pytorch_lightning import Callback, seed_everything
 from pytorch_lightning.loggers import Logger
 
 from hetlab.config import build
@@ -24,12 +24,12 @@ from hetlab.ops.memory import reusing_memory
 from hetlab.training import cluster, ddp
 from hetlab.training.folder import RunFolder
 from hetlab.training.footprint import check_memory
-from hetlab.training.record import RunRecord, SeedOutcome, estimate_all, score_seed
+from hetlab.training.record import RunRecord, ScoreAtEnd, SeedOutcome, estimate_all
 from hetlab.training.result import Result, SeedResult
 from hetlab.training.resuming import Resumable, seeds_to_keep
 from hetlab.training.seen import SeenNodes
 from hetlab.training.selection import KeepBest
-from hetlab.training.tracking import log_summary, seed_loggers
+from hetlab.training.tracking import named_loggers, seed_loggers
 from hetlab.training.workers import for_each_seed
 
 Config = dict[str, Any]
@@ -89,7 +89,7 @@ def fit_seed(
     seed: int,
     watcher: Callback,
     *,
-    callbacks: Sequence[Callback] = (),
+    callbacks: Sequence[Callback] | Callable[[], Sequence[Callback]] = (),
     loggers: Sequence[Logger] = (),
     scores_test: bool = True,
 ) -> SeedOutcome:
@@ -99,27 +99,15 @@ def fit_seed(
     model = build.model(config, data.schema)
     keep_best = KeepBest(folder.checkpoint(seed), seed, config["patience"])
     resumable = Resumable(folder.state(seed), data.checksum)
+    score = ScoreAtEnd(keep_best, resumable, scores_test)
+    given = callbacks() if callable(callbacks) else callbacks
     if cluster.is_first():
         SeenNodes.of(data.labelled_graph, model.knows_nodes).save(folder.seen_nodes(seed))
-
     with seed_loggers(config, folder.seed(seed), seed, loggers) as loggers:
-        callbacks = [keep_best, resumable, watcher, *callbacks]
-        trainer = _trainer(config, seed, folder.seed(seed), callbacks, loggers)
-        seconds = resumable.fit(trainer, model, data)
-
-        best_epoch = keep_best.restore(trainer, model)
-        estimates = estimate_all(model, data, trainer.strategy.root_device)
-        keep_best.finish(model, best_epoch, estimates)
-        epochs = max(trainer.current_epoch, best_epoch + 1)
-        result = score_seed(model, data, estimates, scores_test, seed, epochs, best_epoch, seconds)
-        log_summary(loggers, result)
-    return SeedOutcome.of(result, estimates, data, model)
-
-
-def _trainer(
-    config: Config, seed: int, folder: Path | None, callbacks: list[Callback], loggers: list[Logger]
-) -> Trainer:
-    return build.trainer(config, folder, callbacks, loggers, ddp.strategy(seed))
+        callbacks = [keep_best, resumable, watcher, *given, score]
+        trainer = build.trainer(config, folder.seed(seed), callbacks, loggers, ddp.strategy(seed))
+        resumable.fit(trainer, model, data)
+    return score.outcome
 
 
 def _recall_seed(
@@ -133,12 +121,13 @@ def _recall_seed(
 
 def _check(config: Config, data: GraphData, workers: int) -> torch.device:
     ddp.check_agreement(config, data.labelled_graph)
-    data.val_dataloader(), data.batch(Split.TRAIN)
     model = build.model(config, data.schema)
     data.loader.check(model)
     model.configure_optimizers()
-    device = _trainer(config, 0, None, [], []).strategy.root_device
+    named_loggers(config["logger"])
+    device = build.trainer(config, None, [], [], ddp.strategy(0)).strategy.root_device
     require(device.type == "cpu" or workers <= 1, "workers", "1 unless trainer=cpu", workers)
     if config["check_memory"] and not isinstance(data.loader, Sampled):
         check_memory(model, data.labelled_graph, device, workers)
+    data.val_dataloader(), data.batch(Split.TRAIN)
     return device

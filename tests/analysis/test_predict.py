@@ -208,8 +208,10 @@ def test_what_is_no_run_says_so(planted, tmp_path):
         hetlab.load(planted.path, seed=7)
     path = shutil.copytree(planted.path, tmp_path / "run")
     config = (path / "config.yaml").read_text()
-    (path / "config.yaml").write_text(config.replace(planted.config["dataset"]["_target_"], "str"))
-    with pytest.raises(HetlabError, match="no GraphData class"):
+    (path / "config.yaml").write_text(
+        config.replace(planted.config["dataset"]["_target_"], "builtins.str")
+    )
+    with pytest.raises(HetlabError, match="not a subclass of GraphData"):
         hetlab.load(path).predict()
     for file in ("seed_1/roster.safetensors", "result.json"):
         (path / file).write_text("{")

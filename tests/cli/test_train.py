@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from hetlab.config.build import build_run
+from hetlab.config import build
+from hetlab.config.checking import checked
 from hetlab.config.compose import CONF, compose
 from tests.support.tables import item_spec, items, write
 
@@ -38,7 +39,8 @@ def options(group):
 def test_every_config_passes_the_checks(overrides):
     if overrides[0] in ("dataset=tables", "dataset=rdf"):
         overrides = [*overrides, "dataset.path=unread"]
-    assert build_run(compose(overrides)).seeds == range(1)
+    config = checked(compose(overrides))
+    assert build.data(config["dataset"]).split == config["dataset"]["split"]
 
 
 def test_the_command_line_beats_tuned_settings():
@@ -80,7 +82,13 @@ def test_a_failing_job_does_not_stop_the_sweep(hetlab_command, tmp_path):
         ("dataset.split=emr", "'default' or 'random'"),
         ("trainer.max_epochs=0", "max_epochs must be"),
         ("trainer.devices=2", "devices must be 1"),
-        ("+trainer.logger=false", "hetlab sets trainer.logger"),
+        ("metric=roc_auc", "Unknown metric for this target: 'roc_auc'.*macro_f1"),
+        ("optimizer=adamx", "Did you mean 'adam"),
+        ("+optimizer.momentum=0.9", "optimizer cannot be built.*momentum"),
+        ("scheduler.T_max=9", "scheduler has no scheduler.T_max"),
+        ("+callbacks.mine._target_=absent.Callback", "callbacks.mine cannot be built.*absent"),
+        ("+callbacks.mine._target_=builtins.dict", "callbacks.mine must be a Callback"),
+        ("logger._target_=absent.Logger", "absent.Logger cannot be imported"),
         ("+trainer.precision=bf16-mixed", "precision must be 32"),
         ("runs", "key=value"),
         ("model=hetgtan,hetgat", "-m"),

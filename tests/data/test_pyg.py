@@ -111,7 +111,7 @@ def test_a_data_set_by_name_trains_and_predicts_the_same_again(hetlab_command, t
     ("source", "settings", "message"),
     [
         ("KarateKlub", {}, "Did you mean 'KarateClub'"),
-        ("pathlib.Path", {}, "subclass of PyG's Dataset"),
+        ("pathlib.Path", {}, "dataset.source pathlib.Path is not a subclass of Dataset"),
         ("Planetoid", {}, "do not suit Planetoid: missing a required argument: 'name'"),
         (ring(ids=[1] * 100), {}, "must hold 100 different ids"),
         (ring(feature_columns=["one"]), {}, "`feature_columns` of 'node' must be 2, not 1"),

@@ -4,7 +4,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from hetlab.graph import Schema
-from hetlab.tasks import TASKS
+from hetlab.tasks import TASKS, EpochScores
 
 
 def task_of(name, classes="", **settings):
@@ -42,7 +42,34 @@ def test_multilabel_scores_equal_sklearns():
     estimates, labels = torch.rand(200, 3), torch.randint(2, (200, 3)).float()
     expected = sklearn_scores(labels, estimates > 0.5, estimates, labels)
     assert task.scores(estimates, labels) == pytest.approx(expected)
-    assert task.monitored_score(estimates, labels).item() == pytest.approx(expected["macro_f1"])
+
+
+@pytest.mark.parametrize(
+    ("classes", "share", "positive"),
+    [(["0", "1"], 0.8, 1), (["Yes", "no"], 0.2, 0), (["fraud", "honest"], 0.9, 0)],
+)
+def test_two_classes_are_also_ranked_for_the_yes_or_else_the_rarer(classes, share, positive):
+    task = task_of("multiclass", classes)
+    labels = (torch.rand(300) < share).long()
+    estimates = (torch.randn(300, 2) + torch.eye(2)[labels]).softmax(1)
+    compared, scores = (labels == positive, estimates[:, positive]), task.scores(estimates, labels)
+    assert scores["roc_auc"] == pytest.approx(metrics.roc_auc_score(*compared))
+    assert scores["average_precision"] == pytest.approx(metrics.average_precision_score(*compared))
+    assert "roc_auc" not in task.scores(estimates, torch.zeros_like(labels))
+
+
+def test_an_epochs_scores_are_those_of_all_its_batches_together():
+    task, epoch = task_of("multiclass", "abc", class_balance=1), EpochScores()
+    labels = torch.tensor([0] * 50 + [1] * 9 + [2])
+    logits = torch.randn(60, 3) + 2 * torch.eye(3)[labels]
+    task.adapt(labels)
+    epoch.start(task)
+    for batch in zip(logits.split(50), labels.split(50), strict=True):
+        epoch.update(*batch)
+    weights = 1 / labels.bincount()[labels]
+    loss = metrics.log_loss(labels, logits.double().softmax(1), sample_weight=weights)
+    score = metrics.f1_score(labels, logits.argmax(1), average="macro")
+    assert (epoch.compute()["loss"], epoch.compute()["macro_f1"]) == pytest.approx((loss, score))
 
 
 @pytest.mark.parametrize(("centre", "scale"), [(0, 1), (1e6, 100), (0, 1e-5)])

@@ -5,12 +5,13 @@ from pathlib import Path
 import pytest
 import yaml
 
+from hetlab.config import build
 from hetlab.config.compose import CONF
 from hetlab.studies.tuning.command import Tuning
 from hetlab.studies.tuning.search import Pruning
 from hetlab.studies.tuning.space import parse_space
-from hetlab.studies.tuning.trials import Trial, Trials
-from hetlab.tasks import Multiclass
+from hetlab.studies.tuning.trials import Trials
+from hetlab.tasks import Task
 from tests.support import tables
 
 SMALL = ["dataset.nodes=200", "trainer.max_epochs=8"]
@@ -32,12 +33,11 @@ def validation_score_of_printed_command(hetlab_command, printed, score):
 @pytest.mark.parametrize("model", sorted(path.stem for path in CONF.glob("model/*.yaml")))
 def test_every_model_takes_every_value_of_its_space(model):
     search = Tuning([f"model={model}", *SMALL]).search
-    schema = search.base.data.graph.schema
+    schema = search.data.schema
     assert len(search.space) >= 3
     for name, dimension in search.space.items():
         for value in dimension.values:
-            spec = search.base.model
-            built = type(spec)(spec.target, spec.settings | {name: value}).build(schema)
+            built = build.model(search.config_of({name: value}), schema)
             assert list(built.parameters())
 
 
@@ -87,13 +87,12 @@ def test_a_model_of_ones_own(hetlab_command, tmp_path, monkeypatch):
 
 
 def test_only_validation_labels_are_scored(hetlab_command, tmp_path, monkeypatch):
-    scored, scores = [], Multiclass.scores
-    monkeypatch.setattr(Multiclass, "scores", lambda *x: scored.append(x[-1]) or scores(*x))
+    scored, scores = [], Task.scores
+    monkeypatch.setattr(Task, "scores", lambda *x: scored.append(x[2]) or scores(*x))
     hetlab_command("tune", *MLP, "trials=2")
-    graph = Tuning(MLP).search.base.data.graph
-    validation = graph.labels[graph.split == 2].tolist()
-    assert [labels.tolist() for labels in scored] == [validation, validation]
-    kept = {path.name for path in tmp_path.rglob("*") if path.is_file()}
+    examples = Tuning(MLP).search.data.examples
+    assert {tuple(each.tolist()) for each in scored} == {tuple(examples.part(2).labels.tolist())}
+    kept = {path.name for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".log"}
     assert kept - {".lock"} == {"trials.json", "best.yaml"}
 
 
@@ -119,11 +118,21 @@ def test_a_resumed_search_ends_as_an_undisturbed_one(hetlab_command, tmp_path, m
     assert "trial 12/12" not in hetlab_command("tune", *MLP, "trials=12")
 
 
-def test_a_trial_that_keeps_being_killed_is_given_up(hetlab_command, tmp_path):
-    hetlab_command("tune", *MLP, "trials=2", "hydra.run.dir=out")
-    record = Trials.load(path := tmp_path / "out" / "trials.json")
-    record.trials[1] = Trial(1, record.trials[1].settings, starts=2)
-    record.save(path)
+class Killed(BaseException):
+    pass
+
+
+def kill(*_):
+    raise Killed
+
+
+def test_a_trial_that_keeps_being_killed_is_given_up(hetlab_command, tmp_path, monkeypatch):
+    hetlab_command("tune", *MLP, "trials=1", "hydra.run.dir=out")
+    with monkeypatch.context() as patch:
+        patch.setattr(Pruning, "on_validation_end", kill)
+        for _ in range(2):
+            with pytest.raises(Killed):
+                hetlab_command("tune", *MLP, "trials=3", "hydra.run.dir=out")
     hetlab_command("tune", *MLP, "trials=3", "hydra.run.dir=out")
     assert [trial["state"] for trial in trials(tmp_path)] == ["complete", "failed", "complete"]
 
@@ -149,17 +158,15 @@ def test_searches_never_mix(hetlab_command):
 
 
 @pytest.mark.parametrize("higher_is_better", [True, False])
-def test_proposals_close_in_on_the_optimum(higher_is_better):
+def test_proposals_close_in_on_the_optimum(higher_is_better, tmp_path):
     space = parse_space({"x": {"low": 0, "high": 1}})
-    record = Trials("", "score", higher_is_better)
+    record, tried = Trials(tmp_path / "log", "key", space, higher_is_better), []
     for number in range(30):
-        settings = record.propose(space)
-        error = abs(settings["x"] - 0.8)
-        record.trials.append(
-            Trial(number, settings, "complete", -error if higher_is_better else error)
-        )
-    assert sum(abs(trial.settings["x"] - 0.8) < 0.15 for trial in record.trials[20:]) >= 6
-    assert record.best.settings["x"] == pytest.approx(0.8, abs=0.02)
+        record.add(settings := record.propose())
+        tried.append(error := abs(settings["x"] - 0.8))
+        record.study.tell(number, -error if higher_is_better else error)
+    assert sum(error < 0.15 for error in tried[20:]) >= 6
+    assert record.best.user_attrs["settings"]["x"] == pytest.approx(0.8, abs=0.02)
 
 
 @pytest.mark.parametrize(

@@ -5,24 +5,23 @@ It works in the current folder, and leaves what its process saw in seen.pt.
 
 import math
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import torch
 from pytorch_lightning import Callback
 
-from hetlab.config.build import build_run
+import hetlab.train
 from hetlab.config.compose import compose
 from hetlab.testing.graphs import Given, make_data
 from hetlab.training import resuming
-from hetlab.training.cluster import together
-from hetlab.training.folder import RunFolder
+from hetlab.training.cluster import launcher_of, together
 
 SHARED = ["trainer.max_epochs=3", "loader.batch_size=8", "loader.fanout=2", "loader.chunk_size=300"]
 VECTORS = ["model.embeddings=true", "depth=2"]
 NO_CHANCE = ["loader.fanout=999", "model.dropout=0", "model.class_balance=0"]
 NO_DROPOUT = ["model.feature_dropout=0", "model.projection_dropout=0"]
 TREE = ["model=hetgtcn", "aggregator=mean", *VECTORS, *NO_CHANCE, *NO_DROPOUT]
+TRAINER = {"accelerator": "cpu", "devices": 1, "num_nodes": 2}
 RESUMED = [*VECTORS, "runs=2", "trainer.max_epochs=4", "resume=true"]
 
 
@@ -56,9 +55,10 @@ CASES = {
 }
 
 
-def run_of(case, *overrides):
+def run(case, folder, *overrides, callbacks=()):
     settings, data = CASES[case]
-    return build_run(compose([*SHARED, *settings, *overrides]), graph(**data), may_distribute=True)
+    config = compose([*SHARED, *settings, *overrides])
+    hetlab.train.train(config, Path(folder), graph(**data), callbacks=callbacks)
 
 
 class Stopped(Exception):
@@ -78,7 +78,7 @@ class Witness(Callback):
         self.seen["epochs"].append([])
 
     def on_train_batch_start(self, trainer, model, batch, index):
-        self.seen["epochs"][-1].append(batch.graph.members[0][batch.nodes].tolist())
+        self.seen["epochs"][-1].append(batch.graph.node_index(0)[batch.nodes].tolist())
         if (len(self.seen["epochs"]), index) == (self.stop_in, 1):
             raise Stopped
 
@@ -88,21 +88,23 @@ class Witness(Callback):
 
 def train(case, folder, stop_in=None):
     witness = Witness(stop_in)
-    run = replace(distributed(case), callbacks=[witness])
     with suppress(Stopped):
-        run.assist(lambda: None) if run.place.rank else run.train(RunFolder(Path(folder)))
+        run(
+            case,
+            folder,
+            "trainer=ddp",
+            *(f"trainer.{k}={v}" for k, v in TRAINER.items()),
+            callbacks=[witness],
+        )
     return witness.seen
 
 
-def distributed(case):
-    return run_of(case, "trainer=ddp", "trainer.accelerator=cpu", "trainer.num_nodes=2")
-
-
 if __name__ == "__main__":
-    with together(distributed("vectors").place, None, print):
+    launcher, _ = launcher_of(TRAINER, gpus=0)
+    with together(launcher, **TRAINER):
         seen = {case: train(case, case) for case in CASES}
         # Only the first process's clock may count.
-        if not distributed("vectors").place.rank:
+        if not launcher.global_rank():
             resuming._SECONDS_BETWEEN_WRITES, resuming._SHARE_SPENT_WRITING = 0, math.inf
         train("unbroken", "resumed", stop_in=7)
         seen["resumed"] = train("unbroken", "resumed")

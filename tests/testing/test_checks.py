@@ -42,7 +42,7 @@ class Idle(MLP):
 
 class Peeking(MLP):
     def loss(self, batch):
-        return self.task.loss(self(batch.graph), self.trainer.datamodule.graph.labels)
+        return self.task.loss(self(batch.graph), self.trainer.datamodule.examples.labels)
 
 
 class Mute(MLP):
@@ -61,6 +61,23 @@ class Centring(MLP):
     def embed(self, graph):
         h = super().embed(graph)
         return h - h.mean(0)
+
+
+class Stateless(MLP):
+    def validation_step(self, batch, batch_idx):
+        self.epoch_scores.reset()
+        self.epoch_scores.update(self.logits(batch), batch.labels)
+        self.epoch_scores._update_count = 9
+
+
+class Hooked(MLP):
+    def loss(self, batch):
+        return super().loss(batch) * (1 + (type(self) is Hooked))
+
+
+class Stubborn(MLP):
+    def choose_by(self, metric):
+        pass
 
 
 class Picky(MLP):
@@ -88,6 +105,9 @@ def candidate(monkeypatch):
         (Mute, checks.learns_multilabel_targets, "stays at 100%"),
         (Mute, checks.learns_regression_targets, "stays at 100%"),
         (Centring, checks.is_exact_in_parts, "a sample gives other outputs"),
+        (Stateless, checks.works_with_a_stock_trainer, "it logs val macro-F1"),
+        (Hooked, checks.takes_its_own_steps_and_hooks, "a subclass logs other curves"),
+        (Stubborn, checks.takes_other_optimizers_and_callbacks, "does not log the metric"),
         (Dividing, checks.trains_on_awkward_graphs, "on no relations it gives NaN"),
     ],
 )
@@ -113,7 +133,7 @@ def test_a_clear_refusal_is_reported_and_is_no_failure(candidate):
 
 def test_the_command_fails_when_a_check_does(candidate, tmp_path, capsys):
     (tmp_path / "idle.yaml").write_text("_target_: faulty:Idle\nname: idle\n")
-    with pytest.raises(SystemExit, match="1 of 9 checks failed"):
+    with pytest.raises(SystemExit, match="1 of 12 checks failed"):
         main([str(tmp_path / "idle.yaml"), "--demo-score", "0.3"])
     assert "FAILED gives_every_parameter_a_gradient: no gradient" in capsys.readouterr().out
 

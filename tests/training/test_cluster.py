@@ -9,14 +9,13 @@ import pytest
 import yaml
 
 import hetlab
-from hetlab.training.cluster import Place, find_place
+from hetlab.training.cluster import launcher_of
 from tests.support.processes import LOOPBACK, ending, meeting, python
 
 TRAIN = ["-m", "hetlab", "train", "trainer=ddp", "trainer.accelerator=cpu", "depth=2"]
 TRAIN += ["dataset=synthetic", "dataset.nodes=300", "loader.batch_size=16", "report=false"]
 ENDLESS = ["trainer.max_epochs=99999", "patience=99999"]
 WHERE = {"MASTER_ADDR": LOOPBACK, "MASTER_PORT": 1234}
-AT = tuple(WHERE.values())
 LOST = "Error: Another process of this run has stopped, or is cut off.\n"
 
 
@@ -41,7 +40,14 @@ def wait_for_training(folder, *processes):
 
 
 def test_a_plain_command_starts_its_processes_and_one_of_them_writes(tmp_path):
-    settings = "trainer.devices=2", "runs=2", "trainer.max_epochs=12", "logger=wandb"
+    settings = (
+        "--config-dir",
+        ".",
+        "trainer.devices=2",
+        "runs=2",
+        "trainer.max_epochs=12",
+        "logger=wandb",
+    )
     offline = {"HOME": tmp_path, "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
     with python(*TRAIN, *settings, cwd=tmp_path, **offline) as command:
         status, output, errors = ending(command)
@@ -93,44 +99,43 @@ def environment(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("variables", "devices", "nodes", "gpus", "expected"),
+    ("variables", "given", "gpus", "expected"),
     [
-        ({}, None, None, 4, Place(4, starts_others=True)),
-        ({}, 3, 1, 0, Place(3, starts_others=True)),
-        (slurm(1, 1, 0, 0), 3, None, 0, Place(3, starts_others=True)),
-        (WHERE | {"NODE_RANK": 2}, 4, 3, 0, Place(4, 3, 0, 2, AT, starts_others=True)),
-        (WHERE | torchrun(6, 2, 2, 1), None, None, 8, Place(2, 3, 1, 2, AT)),
-        (WHERE | slurm(3, 3, 2, 0) | torchrun(6, 2, 2, 1), 2, 3, 0, Place(2, 3, 1, 2, AT)),
-        (WHERE | slurm(6, 3, 2, 1), None, None, 0, Place(2, 3, 1, 2, AT)),
-        (WHERE | slurm(3, 3, 2, 0), None, None, 4, Place(4, 3, 0, 2, AT, starts_others=True)),
-        (
-            slurm(4, 2, 1, 0) | {"SLURM_NODELIST": "n[07-08]", "SLURM_JOB_ID": 880042},
-            *(None, None, 0, Place(2, 2, 0, 1, ("n07", 15042))),
-        ),
+        ({}, {}, 4, ("Lightning", 4, 1)),
+        (slurm(1, 1, 0, 0), {"devices": 3}, 0, ("Lightning", 3, 1)),
+        (WHERE | {"NODE_RANK": 2}, {"devices": 4, "num_nodes": 3}, 0, ("Lightning", 4, 3)),
+        (WHERE | torchrun(6, 2, 2, 1), {}, 8, ("TorchElastic", 2, 3)),
+        (WHERE | slurm(3, 3, 2, 0) | torchrun(6, 2, 2, 1), {}, 0, ("TorchElastic", 2, 3)),
+        (slurm(6, 3, 2, 1), {}, 0, ("SLURM", 2, 3)),
     ],
 )
-def test_a_process_finds_its_place(environment, variables, devices, nodes, gpus, expected):
+def test_auto_is_what_the_launcher_started(environment, variables, given, gpus, expected):
     environment(variables)
-    assert find_place(devices, nodes, gpus) == expected
+    launcher, trainer = launcher_of({"devices": "auto", "num_nodes": "auto"} | given, gpus)
+    name = type(launcher).__name__.removesuffix("Environment")
+    assert (name, trainer["devices"], trainer["num_nodes"]) == expected
 
 
 @pytest.mark.parametrize(
-    ("variables", "devices", "nodes", "message"),
+    ("variables", "settings", "message"),
     [
-        ({}, None, None, "needs trainer.devices=N"),
-        (WHERE, 1, 2, "variable NODE_RANK"),
-        ({"NODE_RANK": 1}, 1, 2, "variable MASTER_ADDR"),
-        (WHERE | {"NODE_RANK": 2}, 1, 2, "NODE_RANK must be below trainer.num_nodes=2"),
-        (WHERE | {"NODE_RANK": "one"}, 1, 2, "NODE_RANK must be a whole number"),
-        (WHERE | torchrun(4, 2, 0, 0), 4, None, "trainer.devices must be 2, as torchrun has it"),
-        (WHERE | slurm(4, 2, 0, 0), None, 1, "trainer.num_nodes must be 2, as Slurm has it"),
-        (WHERE | slurm(5, 2, 0, 0), None, None, "equally many"),
+        ({}, "", "needs trainer.devices=N"),
+        (WHERE, "devices=1 num_nodes=2", "variable NODE_RANK"),
+        ({"NODE_RANK": 1}, "devices=1 num_nodes=2", "variable MASTER_ADDR"),
+        (WHERE | {"NODE_RANK": 2}, "devices=1 num_nodes=2", "NODE_RANK must be a number below 2"),
+        (WHERE | {"NODE_RANK": "one"}, "devices=1 num_nodes=2", "NODE_RANK must be a number"),
+        (WHERE | torchrun(4, 2, 0, 0), "devices=4", r"does not match the world size \(4\)"),
+        (WHERE | slurm(4, 2, 0, 0), "num_nodes=1", "Set `num_nodes=2`"),
+        (WHERE | slurm(5, 2, 0, 0), "", "equally many"),
     ],
 )
-def test_a_launch_that_cannot_work_is_refused(environment, variables, devices, nodes, message):
+def test_a_launch_that_cannot_work_is_refused(
+    hetlab_command, environment, variables, settings, message
+):
     environment(variables)
-    with pytest.raises(hetlab.HetlabError, match=message):
-        find_place(devices, nodes, gpus=0)
+    settings = [f"trainer.{each}" for each in ["accelerator=cpu", *settings.split()]]
+    with pytest.raises(SystemExit, match=message):
+        hetlab_command("train", "trainer=ddp", *settings)
 
 
 @pytest.mark.parametrize(
@@ -139,7 +144,10 @@ def test_a_launch_that_cannot_work_is_refused(environment, variables, devices, n
         ("train loader=full", "loader must be sampled with trainer=ddp"),
         ("train workers=2", "workers must be 1 with trainer=ddp"),
         ("train trainer.devices=0", "trainer.devices must be"),
-        ("train trainer.devices=[0,1] trainer.accelerator=cpu", "among the 0 GPUs"),
+        (
+            "train trainer.devices=[0,1] trainer.accelerator=cpu",
+            "trainer.devices or trainer.num_nodes",
+        ),
         ("train trainer.num_nodes=two", "trainer.num_nodes must be"),
         ("train -m depth=2,3", "not for -m, tune or Python"),
         ("tune trials=2", "not for -m, tune or Python"),

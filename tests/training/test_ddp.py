@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hetlab.training.checkpoint import Checkpoint
 
-from hetlab.graph import Split
+from hetlab.graph import Batch, Split
+from hetlab.models.base import NodeModel
+from hetlab.models.checkpoint import read_checkpoint
 from hetlab.training.folder import RunFolder
-from tests.support.nodes import CASES, graph, run_of
+from tests.support.nodes import CASES, graph, run
 from tests.support.processes import ending, meeting, python
 
 
@@ -53,7 +54,7 @@ def results(folder):
 
 
 def check_shares(case, epochs, other_epochs):
-    training = graph(**CASES[case][1]).graph.nodes(Split.TRAIN).tolist()
+    training = graph(**CASES[case][1]).batch(Split.TRAIN).nodes.tolist()
     assert len(epochs) > 2
     for batches, others in zip(epochs, other_epochs, strict=True):
         assert len(batches) == len(others)
@@ -72,26 +73,29 @@ def check_scores(case, folder):
     """Against one pass over the whole graph, which finds the semantic weights anew."""
     data = graph(**CASES[case][1])
     for result in results(folder):
-        kept = Checkpoint.load(folder.checkpoint(result["seed"]))
-        model = kept.spec.build(kept.schema).eval()
-        model.load_state_dict(kept.state)
+        kept = read_checkpoint(folder.checkpoint(result["seed"]))
+        model = NodeModel.from_checkpoint(kept)
+        model = model.from_settings(model.schema, model.settings).eval()
+        model.load_state_dict(kept["state_dict"])
         with torch.no_grad():
-            outputs = model(data.visible_graph)
+            outputs = model.logits(Batch.of_all(*data.labelled_graph))
         for name, part in {"test": Split.TEST, "val": Split.VAL}.items():
-            nodes = data.graph.nodes(part)
-            found, labels = outputs[nodes], data.graph.labels[nodes]
+            nodes = data.batch(part).nodes
+            found, labels = outputs[nodes], data.examples.labels[nodes]
             scores = model.task.scores(model.task.estimates(found), labels)
             assert result[name] == pytest.approx(scores, abs=1e-5)
-        logged = pd.read_csv(folder.curves(kept.seed)).val_loss[kept.epoch]
+        logged = pd.read_csv(folder.curves(kept["seed"])).val_loss[kept["epoch"]]
         assert logged == pytest.approx(model.task.loss(found, labels).item(), abs=1e-5)
 
 
 def check_against_one_process(case, folder, alone):
     """Batches of 3 and 2 nodes make the step of one batch of 5."""
-    run_of(case, "loader=sampled", "trainer=cpu").train(alone)
+    run(case, alone.path, "loader=sampled", "trainer=cpu")
     curves, expected = (pd.read_csv(each.curves(0)) for each in (folder, alone))
     np.testing.assert_allclose(curves, expected, atol=1e-5)
-    state, expected = (Checkpoint.load(each.checkpoint(0)).state for each in (folder, alone))
+    state, expected = (
+        read_checkpoint(each.checkpoint(0))["state_dict"] for each in (folder, alone)
+    )
     torch.testing.assert_close(state, expected, atol=1e-4, rtol=0)
 
 

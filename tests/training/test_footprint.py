@@ -2,13 +2,13 @@ import pytest
 import torch
 
 from benchmarks.mag import MagLike
-from hetlab.config.build import build_run
+from hetlab.config import build
 from hetlab.config.compose import compose
 from hetlab.data.prepare import prepare
 from hetlab.errors import HetlabError
 from hetlab.graph import Split
+from hetlab.train import train
 from hetlab.training import footprint
-from hetlab.training.folder import RunFolder
 from hetlab.training.footprint import TensorMeter, estimate, free_memory
 from hetlab.training.scale_down import scaled_down
 from tests.support.graphs import AWKWARD, awkward
@@ -17,9 +17,17 @@ from tests.support.memory import linux_only, peak_growth
 MIB = 2**20
 
 
-def run_of(*overrides, scale=0.003):
-    settings = compose(["trainer=cpu", "trainer.max_epochs=2", *overrides])
-    return build_run(settings, MagLike(scale))
+class Run:
+    def __init__(self, *overrides, scale=0.003):
+        self.config = compose(["trainer=cpu", "trainer.max_epochs=2", *overrides])
+        self.data = MagLike(scale)
+
+    def train(self, path):
+        return train(self.config, path, self.data)
+
+    def estimate(self, data=None):
+        data = data or self.data.labelled_graph
+        return estimate(build.model(self.config, data.graph.schema), data)
 
 
 @pytest.fixture
@@ -36,9 +44,9 @@ def test_the_meter_counts_a_storage_once_and_while_it_lives():
     assert (meter.live, meter.peak) == (400, 804)
 
 
-def test_a_miniature_keeps_the_proportions():
-    graph = MagLike(0.01).graph
-    small = scaled_down(graph, 10)
+def test_a_scaled_down_graph_keeps_the_proportions():
+    data = MagLike(0.01).labelled_graph
+    graph, small = data.graph, scaled_down(data, 10).graph
     assert [small.count(k) for k in range(4)] == [737, 1135, 9, 60]
     for relation, *both in zip(graph.schema.relations, graph.edges, small.edges, strict=True):
         large, few = (edges[1].unique().numel() for edges in both)
@@ -47,19 +55,19 @@ def test_a_miniature_keeps_the_proportions():
 
 
 @pytest.mark.parametrize("name", AWKWARD)
-def test_any_graph_has_a_miniature_to_train_on(name):
-    graph = prepare(awkward(name))
-    assert len(scaled_down(graph, 1000).nodes(Split.TRAIN)) == 1
-    assert estimate(run_of().model, graph.with_training_labels_only()) > 0
+def test_any_graph_has_a_scaled_down_graph_to_train_on(name):
+    data = prepare(awkward(name))
+    assert len(scaled_down(data, 1000).examples.part(Split.TRAIN)) == 1
+    assert Run().estimate(data) > 0
 
 
 @linux_only
 @pytest.mark.parametrize("model", ["hetgtan", "rgcn", "han"])
 def test_the_estimate_is_most_of_the_real_peak_and_no_more(model, tmp_path):
-    run_of(f"model={model}", scale=0.001).train(RunFolder(tmp_path))  # Loads the libraries.
-    run = run_of(f"model={model}", scale=0.01)
-    expected = estimate(run.model, run.data.visible_graph)
-    assert 0.4 < expected / peak_growth(lambda: run.train(RunFolder(tmp_path))) < 1.1
+    Run(f"model={model}", scale=0.001).train(tmp_path)  # Loads the libraries.
+    run = Run(f"model={model}", scale=0.01)
+    expected = run.estimate()
+    assert 0.4 < expected / peak_growth(lambda: run.train(tmp_path)) < 1.1
 
 
 @pytest.mark.parametrize(
@@ -71,34 +79,34 @@ def test_the_estimate_is_most_of_the_real_peak_and_no_more(model, tmp_path):
     ],
 )
 def test_a_run_that_will_not_fit_is_refused_unwritten(tmp_path, set_free, overrides, share, advice):
-    run = run_of(*overrides)
-    set_free(share * estimate(run.model, run.data.visible_graph))
+    run = Run(*overrides)
+    set_free(share * run.estimate())
     with pytest.raises(HetlabError, match=rf"needs about [\d.]+ GiB.*{advice}.*check_memory=false"):
-        run.train(RunFolder(tmp_path))
+        run.train(tmp_path)
     assert not list(tmp_path.iterdir())
 
 
 def test_a_run_that_just_fits_or_is_insisted_on_gives_the_same_numbers(tmp_path, set_free):
-    run = run_of("workers=4")
-    set_free(estimate(run.model, run.data.visible_graph))
-    run.train(RunFolder(tmp_path / "fits"))
+    run = Run("workers=4")
+    set_free(run.estimate())
+    run.train(tmp_path / "fits")
     set_free(MIB)
-    run_of("workers=4", "check_memory=false").train(RunFolder(tmp_path / "insists"))
+    Run("workers=4", "check_memory=false").train(tmp_path / "insists")
     first, second = (path.read_bytes() for path in tmp_path.glob("*/predictions.csv"))
     assert first == second
 
 
 def test_what_an_earlier_run_left_is_not_counted_twice(tmp_path, set_free):
-    run = run_of()
-    run.train(RunFolder(tmp_path / "first"))
-    set_free(0.8 * estimate(run.model, run.data.visible_graph))
-    assert run.train(RunFolder(tmp_path / "second")).runs
+    run = Run()
+    run.train(tmp_path / "first")
+    set_free(0.8 * run.estimate())
+    assert run.train(tmp_path / "second").runs
 
 
 def test_a_small_graph_is_not_estimated(tmp_path, set_free, monkeypatch):
     set_free(512 * MIB)
     monkeypatch.setattr(footprint, "estimate", lambda *_: pytest.fail("It was estimated."))
-    build_run(compose(["trainer.max_epochs=1"])).train(RunFolder(tmp_path))
+    train(compose(["trainer.max_epochs=1"]), tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -127,4 +135,4 @@ def test_a_limit_bounds_the_free_memory(monkeypatch):
 
 def test_sampled_training_is_not_refused(tmp_path, set_free):
     set_free(MIB)
-    assert run_of("loader=sampled", scale=0.001).train(RunFolder(tmp_path)).runs
+    assert Run("loader=sampled", scale=0.001).train(tmp_path).runs

@@ -2,13 +2,13 @@ import json
 import math
 import os
 import pickle
-from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
 from pytorch_lightning import Callback
 
-from hetlab.config.build import build_run
+import hetlab.train
 from hetlab.config.compose import CONF, compose
 from hetlab.errors import HetlabError
 from hetlab.training import resuming
@@ -40,14 +40,14 @@ def state_after_every_epoch(monkeypatch):
     monkeypatch.setattr(resuming, "_SHARE_SPENT_WRITING", math.inf)
 
 
-def train(path, settings, die_in=None, resume=True):
+def train(path, settings, die_in=None):
     epochs = Epochs(die_in)
-    run = replace(build_run(settings), callbacks=[epochs], resume=resume)
+    run = partial(hetlab.train.train, settings | {"resume": True}, path, callbacks=[epochs])
     if die_in:
         with pytest.raises(Killed):
-            run.train(RunFolder(path))
+            run()
     else:
-        run.train(RunFolder(path))
+        run()
     return epochs.count
 
 
@@ -71,6 +71,8 @@ def contents(path):
     [
         *(f"model={path.stem}" for path in sorted(CONF.glob("model/*.yaml"))),
         "model=hetgtcn model.dropout=0",
+        "optimizer=adamw scheduler=cosine",
+        "logger=none",
         "model=hetgtan model.embeddings=true loader=sampled loader.batch_size=16",
     ],
 )

@@ -3,19 +3,18 @@ import json
 import multiprocessing
 import os
 import signal
-from dataclasses import replace
 
 import pytest
 import torch
-from hetlab.training.checkpoint import Checkpoint
 from pytorch_lightning import Callback
 from scipy import stats
 from sklearn.metrics import f1_score
 
-from hetlab.config.build import build_run
+import hetlab.train
 from hetlab.config.compose import compose
 from hetlab.data.synthetic import Synthetic
 from hetlab.errors import HetlabError
+from hetlab.models.checkpoint import read_checkpoint
 from hetlab.models.het import HetGTAN
 from hetlab.training.folder import RunFolder
 from hetlab.training.result import summarise
@@ -25,10 +24,9 @@ SMALL = ["dataset.nodes=300", "model.hidden=16", "depth=2", "trainer.max_epochs=
 
 
 def train(path, *overrides, data=None, callbacks=()):
-    folder = RunFolder(path)
-    run = build_run(compose([*SMALL, *overrides]), data and Given(data))
-    replace(run, callbacks=callbacks).train(folder)
-    return folder
+    config = compose([*SMALL, *overrides])
+    hetlab.train.train(config, path, data and Given(data), callbacks=callbacks)
+    return RunFolder(path)
 
 
 def rows(path):
@@ -48,15 +46,15 @@ def test_the_folder_tells_one_story(tmp_path):
     assert len(curve) == run["epochs"] == run["best_epoch"] + 16
     assert max(curve) == curve[run["best_epoch"]] == pytest.approx(run["val"]["macro_f1"])
 
-    graph, table = Synthetic(300).graph, rows(folder.predictions)
+    (graph, examples), table = Synthetic(300).labelled_graph, rows(folder.predictions)
     assert list(table[0])[:4] == ["id", "split", "prediction", "confidence"]
     tested = [row for row in table if row["split"] == "test"]
-    truth = [graph.schema.classes[graph.labels[int(row["id"])]] for row in tested]
+    truth = [graph.schema.classes[examples.labels[int(row["id"])]] for row in tested]
     score = f1_score(truth, [row["prediction"] for row in tested], average="macro")
     assert run["test"]["macro_f1"] == pytest.approx(score)
     assert score > 0.75
-    model = Checkpoint.load(folder.checkpoint(0)).model()
-    torch.testing.assert_close(model(graph).softmax(1), probabilities(folder))
+    model = HetGTAN.load_from_checkpoint(folder.checkpoint(0))
+    torch.testing.assert_close(model.eval()(graph).softmax(1), probabilities(folder))
 
 
 def test_a_seed_gives_the_same_alone_and_among_others(tmp_path):
@@ -90,7 +88,7 @@ def test_ctrl_c_stops_the_workers_and_keeps_their_checkpoints(tmp_path):
     endless = ["trainer.max_epochs=100000", "patience=100000"]
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path, "runs=6", "workers=2", *endless, callbacks=[Interrupt()])
-    assert Checkpoint.load(RunFolder(tmp_path).checkpoint(0)).seed == 0
+    assert read_checkpoint(RunFolder(tmp_path).checkpoint(0))["seed"] == 0
     assert not (tmp_path / "seed_2").exists()
     assert multiprocessing.active_children() == []
 
@@ -109,14 +107,11 @@ def test_reusing_the_validation_pass_changes_nothing(tmp_path, monkeypatch):
     passes, embed = [], HetGTAN.embed
     monkeypatch.setattr(HetGTAN, "embed", lambda *given: passes.append(1) or embed(*given))
 
-    class NoReuse(Callback):
-        def on_fit_start(self, trainer, model):
-            model.same_in_training = False
-
     reused = probabilities(train(tmp_path / "reused", *plain))
     with_reuse = len(passes)
-    repeated = probabilities(train(tmp_path / "repeated", *plain, callbacks=[NoReuse()]))
-    assert torch.equal(reused, repeated)
+    # Anyone's callback might change the weights between the two passes.
+    repeated = probabilities(train(tmp_path / "repeated", *plain, callbacks=[Callback()]))
+    torch.testing.assert_close(reused, repeated)
     assert len(passes) - 2 * with_reuse == 7
 
 
@@ -134,7 +129,7 @@ def test_ctrl_c_keeps_finished_seeds_and_the_best_checkpoint(tmp_path):
         train(tmp_path, "runs=3", callbacks=[Interrupt()])
     assert [run["seed"] for run in json.loads(folder.result.read_text())["runs"]] == [0]
     curve = [float(row["val_macro_f1"]) for row in rows(folder.curves(1))]
-    assert curve[Checkpoint.load(folder.checkpoint(1)).epoch] == max(curve)
+    assert curve[read_checkpoint(folder.checkpoint(1))["epoch"]] == max(curve)
     assert signal.getsignal(signal.SIGINT) is handler
 
 

@@ -1,23 +1,21 @@
 """`loader=sampled` as users meet it."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
-from hetlab.training.checkpoint import Checkpoint
 from pytorch_lightning import Callback
 
 import hetlab
 from hetlab.analysis import predictor
-from hetlab.config.build import build_run
 from hetlab.config.compose import compose
 from hetlab.data import loaders
 from hetlab.data.synthetic import Synthetic
-from hetlab.graph import Split
+from hetlab.graph import Batch, Split
 from hetlab.graph.sampling.chunked import Chunked
+from hetlab.models.base import NodeModel
 from hetlab.models.het import HetGTAN
 from hetlab.testing.graphs import Given, make_data
+from hetlab.train import train
 from hetlab.training import resuming
 from hetlab.training.folder import RunFolder
 
@@ -26,9 +24,12 @@ SMALL += ["loader=sampled", "loader.batch_size=50", "loader.fanout=3", "loader.c
 LOADER = {"name": "sampled", "batch_size": 50, "chunk_size": 900}
 
 
-def run_of(*overrides, data=None, callbacks=()):
-    settings = compose([*SMALL, "trainer=cpu", "trainer.max_epochs=3", *overrides])
-    return replace(build_run(settings, data), callbacks=callbacks)
+DATA = Synthetic(600)
+
+
+def trained(folder, *overrides, data=DATA, callbacks=()):
+    config = compose([*SMALL, "trainer=cpu", "trainer.max_epochs=3", *overrides])
+    return train(config, folder, data, callbacks=callbacks).runs[0]
 
 
 class Seeds(Callback):
@@ -39,17 +40,16 @@ class Seeds(Callback):
         self.epochs.append([])
 
     def on_train_batch_start(self, trainer, model, batch, index):
-        nodes = batch.graph.members[model.schema.target][batch.nodes]
-        assert batch.labels.equal(batch.graph.whole.labels[nodes])
+        nodes = batch.graph.node_index(model.schema.target)[batch.nodes]
+        assert batch.labels.equal(trainer.datamodule.examples.labels[nodes])
         self.epochs[-1].append(nodes)
 
 
 def test_an_epoch_has_each_training_node_once_in_a_new_order(tmp_path):
     seeds = Seeds()
-    run = run_of(callbacks=[seeds])
-    run.train(RunFolder(tmp_path))
+    trained(tmp_path, callbacks=[seeds])
     orders = [torch.cat(batches) for batches in seeds.epochs]
-    assert all(order.sort().values.equal(run.data.graph.nodes(Split.TRAIN)) for order in orders)
+    assert all(order.sort().values.equal(DATA.batch(Split.TRAIN).nodes) for order in orders)
     assert len({tuple(order.tolist()) for order in orders}) == 3
     assert 1 < max(map(len, seeds.epochs[0])) <= 50
 
@@ -58,26 +58,24 @@ def test_an_epoch_has_each_training_node_once_in_a_new_order(tmp_path):
     "model", ["hetgtan", "hetgcn", "rgcn", "hgt", "simplehgn", "gcn", "gat", "sehgnn", "mlp"]
 )
 def test_a_model_learns_on_samples_and_predicts_the_same_on_the_whole_graph(model, tmp_path):
-    run, folder = run_of(f"model={model}", "trainer.max_epochs=12"), RunFolder(tmp_path)
-    (result,) = run.train(folder).runs
+    result = trained(tmp_path, f"model={model}", "trainer.max_epochs=12")
     assert result.test["macro_f1"] > (0.3 if model == "mlp" else 0.6)
-    kept, graph = Checkpoint.load(folder.checkpoint(0)).model(), run.data.visible_graph
+    kept = NodeModel.load_from_checkpoint(RunFolder(tmp_path).checkpoint(0))
     with torch.no_grad():
-        whole = kept(graph).softmax(1)
+        whole = kept.eval().logits(Batch.of_all(*DATA.labelled_graph)).softmax(1)
     found = hetlab.load(tmp_path).predict().array
     np.testing.assert_allclose(found, whole, atol=1e-5)
 
 
 def test_semantic_weights_and_class_weights_are_those_of_the_whole_graph(tmp_path):
-    run, folder = run_of(), RunFolder(tmp_path)
-    (result,) = run.train(folder).runs
-    graph = run.data.visible_graph
-    model = run.model.build(graph.schema).eval()
-    model.load_state_dict(Checkpoint.load(folder.checkpoint(0)).state)
-    model(graph)
+    result = trained(tmp_path)
+    kept = HetGTAN.load_from_checkpoint(RunFolder(tmp_path).checkpoint(0))
+    model = HetGTAN(DATA.schema, **kept.hparams).eval()
+    model.load_state_dict(kept.state_dict())
+    model(DATA.graph)
     assert result.relation_weights
     torch.testing.assert_close(result.relation_weights, model.relation_weights(), atol=1e-6, rtol=0)
-    counts = graph.labels[graph.nodes(Split.TRAIN)].bincount()
+    counts = DATA.batch(Split.TRAIN).labels.bincount()
     torch.testing.assert_close(model.task.weights, counts**-0.5)
 
 
@@ -104,10 +102,10 @@ def test_a_stopped_run_with_node_vectors_ends_as_an_unbroken_one(tmp_path, monke
     data = Given(make_data({"a": (400, 0), "b": (90, 0)}, {("b", "r", "a"): 3000}))
     settings = "model.embeddings=true", "trainer.max_epochs=5", "resume=true"
     unbroken, broken, seeds = RunFolder(tmp_path / "a"), RunFolder(tmp_path / "b"), Seeds()
-    run_of(*settings, data=data).train(unbroken)
+    trained(unbroken.path, *settings, data=data)
     with pytest.raises(RuntimeError, match="stopped"):
-        run_of(*settings, data=data, callbacks=[Stop()]).train(broken)
-    run_of(*settings, data=data, callbacks=[seeds]).train(broken)
+        trained(broken.path, *settings, data=data, callbacks=[Stop()])
+    trained(broken.path, *settings, data=data, callbacks=[seeds])
     assert len(seeds.epochs) == 3
     assert broken.predictions.read_bytes() == unbroken.predictions.read_bytes()
     assert broken.curves(0).read_text() == unbroken.curves(0).read_text()
@@ -132,21 +130,25 @@ class OwnPass(HetGTAN):
 def test_other_models_refuse_with_their_reason(overrides, reason, tmp_path):
     data = Given(make_data({"a": (9, 3), "b": (6, 0)}, {("a", "r", "b"): 9, ("b", "s", "a"): 9}))
     with pytest.raises(hetlab.HetlabError, match=f"cannot take loader=sampled: .*{reason}"):
-        run_of(*overrides, data=data).train(RunFolder(tmp_path))
+        trained(tmp_path, *overrides, data=data)
     assert not list(tmp_path.iterdir())
 
 
-def test_sparse_gradients_are_not_clipped_in_silence(tmp_path):
-    data = Given(make_data({"a": (9, 0)}, {("a", "r", "a"): 9}))
-    run = run_of("model.embeddings=true", "+trainer.gradient_clip_val=1.0", data=data)
-    with pytest.raises(hetlab.HetlabError, match="gradient_clip_val cannot clip"):
-        run.train(RunFolder(tmp_path))
+@pytest.mark.parametrize("setting", ["+trainer.gradient_clip_val=1e-9", "optimizer=sgd"])
+def test_node_vectors_take_clipping_and_any_optimizer(tmp_path, setting):
+    class Gradients(Callback):
+        def on_train_batch_end(self, trainer, model, *_):
+            self.table = model.project.inputs[0].learned.grad
+
+    data, seen = Given(make_data({"a": (9, 0)}, {("a", "r", "a"): 9})), Gradients()
+    trained(tmp_path, "model.embeddings=true", setting, data=data, callbacks=[seen])
+    assert 0 < seen.table.norm() < (1e-9 if "clip" in setting else 9)
 
 
 @pytest.mark.parametrize("setting", ["fanout=0", "fanout=[]", "fanout=[5,-1]", "batch_size=0"])
-def test_a_bad_setting_is_named(setting):
+def test_a_bad_setting_is_named(setting, tmp_path):
     with pytest.raises(hetlab.HetlabError, match=f"loader.{setting.split('=')[0]} must be"):
-        run_of(f"loader.{setting}")
+        trained(tmp_path, f"loader.{setting}")
 
 
 def test_the_python_api_samples_explains_and_reports(tmp_path):

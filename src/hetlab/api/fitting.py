@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Iterator, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -73,7 +74,9 @@ def fit(
         scratch = TemporaryDirectory(prefix="hetlab-")
         out = scratch.name
     folder = RunFolder(Path(out).expanduser().absolute())
-    train(config, folder.path, given, callbacks=callbacks, loggers=loggers)
+    # A callback with a state, such as EarlyStopping, must meet each seed as it was given.
+    fresh = partial(copy.deepcopy if config["runs"] > 1 else list, callbacks)
+    train(config, folder.path, given, callbacks=fresh, loggers=loggers)
     if not scratch:
         report_after_training(folder, given.labelled_graph, config["report"])
     # A graph in memory shares its tensors with the caller, who may go on to change them.

@@ -71,4 +71,6 @@ def _dataset_class(name: str) -> type:
 
     if "." not in name and name not in datasets.__all__:
         raise unknown("PyG data set", name, datasets.__all__)
-    return locate(name if "." in name else f"torch_geometric.datasets.{name}", Dataset)
+    return locate(
+        name if "." in name else f"torch_geometric.datasets.{name}", Dataset, "dataset.source"
+    )

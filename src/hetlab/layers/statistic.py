@@ -26,7 +26,8 @@ class GraphStatistic(nn.Module):
 
     def forward(self, compute: Callable[[], Tensor]) -> Tensor:
         if self.training:
-            self.value.zero_()  # The weights are about to change, and the value with them.
+            self.frozen = False  # The weights are about to change, and the value with them.
+            self.value.zero_()
             return compute()
         if self.frozen:
             return self.value

@@ -249,9 +249,9 @@ class NodeModel(LightningModule):
     ) -> Self:
         """As Lightning's, which can neither rebuild the schema nor open older runs.
 
-        The model is in evaluation mode. Keywords are `strict`, and settings to replace.
+        Keywords are `strict`, and settings to replace. Call `eval()` before you call the model.
         """
-        model = cls.from_checkpoint(read_checkpoint(checkpoint_path, weights_only), **given)
+        model = cls.from_checkpoint(read_checkpoint(checkpoint_path, weights_only), **given).train()
         return model.to(map_location) if isinstance(map_location, str | torch.device) else model
 
 

@@ -83,7 +83,7 @@ def _keys(names: Iterable[str], reserved: bool = True) -> list[str]:
     """PyG makes attribute names of them, so those that cannot be one are changed."""
     keys: list[str] = []
     for name in names:
-        key = re.sub(r"[\W_]+", "_", name).strip("_") or "unnamed"
+        key = re.sub(r"[\W_]+", "_", name, flags=re.ASCII).strip("_") or "unnamed"
         while key in keys or (reserved and hasattr(nn.ModuleDict(), key)):
             key += "0"
         keys.append(key)

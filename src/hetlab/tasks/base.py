@@ -71,6 +71,9 @@ class Task(nn.Module, ABC):
     @abstractmethod
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor: ...
 
+    def evaluation_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return self.loss(logits, labels)
+
     def negative_log_likelihood(self, logits: Tensor, labels: Tensor) -> Tensor:
         return self.loss(logits, labels)
 
@@ -153,4 +156,4 @@ class EpochScores(Metric):
         scores = task.scores(task.estimates(logits), labels, *only)
         for name in set(only) - scores.keys():
             raise HetlabError(f"The validation labels are too few or too alike for metric={name}.")
-        return {"loss": task.loss(logits, labels).item(), **scores}
+        return {"loss": task.evaluation_loss(logits, labels).item(), **scores}

@@ -78,10 +78,12 @@ class Multiclass(Classification):
         self.weights.copy_(counts.float() ** -self.class_balance)
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        if not labels.is_floating_point():  # A class without an output is left out.
-            labels = labels.where(labels < self.outputs, -1)
-            return F.cross_entropy(logits, labels, self.weights, ignore_index=-1)
         return F.cross_entropy(logits, labels, self.weights)
+
+    def evaluation_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """A class that training did not see has no output, and is left out."""
+        unseen = self.outputs
+        return F.cross_entropy(logits, labels.clamp(max=unseen), self.weights, ignore_index=unseen)
 
     def estimates(self, logits: Tensor) -> Tensor:
         return logits.softmax(1)

@@ -1,5 +1,6 @@
 """The checks. Each takes a `Candidate`, and raises `ConformanceError` with the reason."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from tempfile import TemporaryDirectory
@@ -24,6 +25,8 @@ from hetlab.testing.candidate import Candidate, logits
 from hetlab.testing.graphs import AWKWARD, Given, awkward, make_data
 
 _DEMO_NODES, _SMALL_NODES = 2000, 200
+_ACTIVE_HOOKS = re.compile("_model_|_transfer")
+"""Lightning's own versions of these do something."""
 _MOST_EPOCHS, _FEW_EPOCHS = 300, 3
 
 
@@ -48,6 +51,7 @@ def repeats_with_its_seed(candidate: Candidate) -> None:
 def survives_save_and_load(candidate: Candidate) -> None:
     data = Given(_small())
     watcher = _Watcher(data)
+    torch.manual_seed(1)  # What is not saved must not be drawn again the same.
     trained = candidate.train(data, _FEW_EPOCHS, callbacks=[watcher])
     # A graph of its own, so that nothing derived during training is at hand.
     loaded = logits(trained.model, Given(_small()))
@@ -157,7 +161,9 @@ def works_with_a_stock_trainer(candidate: Candidate) -> None:
 def takes_its_own_steps_and_hooks(candidate: Candidate) -> None:
     """A subclass that calls `super()` in none of them must train and log as its parent does."""
     parent: Any = locate(candidate.config["_target_"], NodeModel)
-    hooks = [name for name in dir(NodeModel) if name.startswith("on_") and "transfer" not in name]
+    hooks = [
+        name for name in dir(NodeModel) if name.startswith("on_") and not _ACTIVE_HOOKS.search(name)
+    ]
     own: dict[str, Any] = dict.fromkeys(hooks, lambda *arguments, **keywords: None)
     own |= dict.fromkeys(["validation_step", "configure_callbacks"], own[hooks[0]])
     own["training_step"] = lambda self, batch, batch_idx: self.loss(batch)

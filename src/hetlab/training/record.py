@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 import yaml
+from pytorch_lightning import Callback
 from torch import Tensor
 
 from hetlab.data.module import GraphData
@@ -18,6 +19,9 @@ from hetlab.training.cluster import is_first
 from hetlab.training.folder import RunFolder
 from hetlab.training.predictions import MeanOverSeeds, prediction_columns, write_csv
 from hetlab.training.result import Result, SeedResult
+from hetlab.training.resuming import Resumable
+from hetlab.training.selection import KeepBest
+from hetlab.training.tracking import log_summary
 
 
 class SeedOutcome(NamedTuple):
@@ -43,22 +47,40 @@ def estimate_all(model: NodeModel, data: GraphData, device: torch.device) -> Ten
     return estimates
 
 
-def score_seed(
-    model: NodeModel, data: GraphData, estimates: Tensor, scores_test: bool, *facts: Any
-) -> SeedResult:
-    """The only place where test labels are read. `facts` are the seed, epochs and seconds."""
+class ScoreAtEnd(Callback):
+    """Predicts and scores with the weights that are kept, before Lightning closes the loggers.
 
-    def scores(part: Split) -> dict[str, float]:
-        asked = data.examples.part(part)
-        return model.task.scores(estimates[asked.nodes], asked.labels) if len(asked) else {}
+    It is the only place where test labels are read.
+    """
 
-    seed, epochs, best_epoch, seconds = facts
-    val, test = scores(Split.VAL), scores(Split.TEST) if scores_test else {}
-    parameters = sum(each.numel() for each in model.parameters() if each.requires_grad)
-    weights = model.relation_weights()
-    return SeedResult(
-        seed, epochs, best_epoch, val, test, seconds, parameters, weights, model.metric
-    )
+    outcome: SeedOutcome
+
+    def __init__(self, keep_best: KeepBest, resumable: Resumable, scores_test: bool) -> None:
+        self.keep_best, self.resumable, self.scores_test = keep_best, resumable, scores_test
+
+    def on_fit_end(self, trainer: Any, model: Any) -> None:
+        data, seconds = trainer.datamodule, self.resumable.seconds()
+        best_epoch = self.keep_best.restore(trainer, model)
+        estimates = estimate_all(model, data, trainer.strategy.root_device)
+        self.keep_best.finish(model, best_epoch, estimates)
+
+        def scores(part: Split) -> dict[str, float]:
+            asked = data.examples.part(part)
+            return model.task.scores(estimates[asked.nodes], asked.labels) if len(asked) else {}
+
+        result = SeedResult(
+            self.keep_best.seed,
+            max(trainer.current_epoch, best_epoch + 1),
+            best_epoch,
+            scores(Split.VAL),
+            scores(Split.TEST) if self.scores_test else {},
+            seconds,
+            sum(each.numel() for each in model.parameters() if each.requires_grad),
+            model.relation_weights(),
+            model.metric,
+        )
+        log_summary(trainer.loggers, result)
+        self.outcome = SeedOutcome.of(result, estimates, data, model)
 
 
 class RunRecord:

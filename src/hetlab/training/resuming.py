@@ -91,12 +91,15 @@ class Resumable(Callback):
         self.path, self.checksum = path if is_first() else None, checksum
         self._due = time.perf_counter() + _SECONDS_BETWEEN_WRITES
 
-    def fit(self, trainer: Trainer, model: LightningModule, data: LightningDataModule) -> float:
-        """Train from the state that was written, if any. Returns the seconds of all sittings."""
+    def fit(self, trainer: Trainer, model: LightningModule, data: LightningDataModule) -> None:
+        """Train from the state that was written, if any."""
         self._trainer, self._start = trainer, time.perf_counter()
         state = from_first(_if_intact, self.path)
         with _passing_on_interrupts(trainer):
             trainer.fit(model, datamodule=data, ckpt_path=state, weights_only=True)
+
+    def seconds(self) -> float:
+        """Of all sittings."""
         return time.perf_counter() - self._start
 
     def on_train_epoch_end(self, trainer: Trainer, model: Any) -> None:
@@ -120,7 +123,7 @@ class Resumable(Callback):
             curves = file.read_text("utf-8") if file.exists() else ""
         return {
             "data_checksum": self.checksum,
-            "seconds": time.perf_counter() - self._start,
+            "seconds": self.seconds(),
             "curves": curves,
             "generators": generators,
         }

@@ -21,10 +21,11 @@ class Curves(CSVLogger):
         pass
 
 
-def named_loggers(section: dict[str, Any]) -> list[dict[str, Any]]:
+def named_loggers(section: dict[str, Any]) -> list[tuple[type, dict[str, Any]]]:
     """The section is one logger, or has a key for each of several."""
     several = [each for each in section.values() if isinstance(each, dict) and "_target_" in each]
-    return [section] if section.get("_target_") else several
+    named = [section] if section.get("_target_") else several
+    return [(locate(each["_target_"], Logger), each) for each in named]
 
 
 @contextmanager
@@ -36,8 +37,8 @@ def seed_loggers(
         return
     loggers = list(given)
     with ExitStack() as stack:
-        for settings in named_loggers(config["logger"]):
-            if (kind := locate(settings["_target_"], Logger)) is WandbLogger:
+        for kind, settings in named_loggers(config["logger"]):
+            if kind is WandbLogger:
                 loggers.append(stack.enter_context(seed_logger(settings, config, folder, seed)))
                 continue
             takes = inspect.signature(kind).parameters
@@ -59,9 +60,7 @@ def log_summary(loggers: Sequence[Logger], result: SeedResult) -> None:
             logger.experiment.summary.update(summary)
         elif not isinstance(logger, Curves):
             logger.log_metrics(summary)
-            logger.finalize("success")
 
 
 def wandb_settings(section: dict[str, Any]) -> dict[str, Any] | None:
-    named = named_loggers(section)
-    return next((each for each in named if locate(each["_target_"]) is WandbLogger), None)
+    return next((each for kind, each in named_loggers(section) if kind is WandbLogger), None)

@@ -31,6 +31,7 @@ def seed_logger(
     facts |= {"aggregator": model.get("aggregator"), "depth": model.get("layers")}
     tags = [f"{key}:{value}" for key, value in facts.items() if value is not None]
     labels = {"name": f"{group}-seed{seed}", "group": group, "job_type": "train"}
+    settings = {"config": config | {"seed": seed}} | settings
     with start_run(settings, folder, tags, labels, is_first=seed == config["seed"]) as run:
         own = {key: settings[key] for key in _OF_THE_LOGGER if key in settings}
         yield WandbLogger(experiment=run, save_dir=folder, **own)

@@ -10,10 +10,9 @@ import yaml
 from sklearn.metrics import silhouette_score
 
 import hetlab
-from hetlab.config.build import build_run
 from hetlab.config.compose import compose
 from hetlab.studies.record import Cell, Figure, Study, Table
-from hetlab.training.folder import RunFolder
+from hetlab.train import train
 from tests.support import reports, tables
 
 SMALL = ["dataset.nodes=200", "trainer.max_epochs=3"]
@@ -29,7 +28,7 @@ RUNS = {
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     for name, overrides in RUNS.items():
-        build_run(compose([*SMALL, *overrides])).train(RunFolder(folder / name))
+        train(compose([*SMALL, *overrides]), folder / name)
     return folder
 
 
@@ -121,7 +120,7 @@ def test_a_folder_of_studies_with_embeddings(hetlab_command, runs, tmp_path):
 
     run = hetlab.load(runs / "0_mlp", seed=1)
     test = [split == "test" for split in run.predictions["split"]]
-    expected = silhouette_score(run.embeddings.array[test], run.on().graph.labels.numpy()[test])
+    expected = silhouette_score(run.embeddings.array[test], run.on().examples.labels.numpy()[test])
     (found,) = reports.records(out / "maps_silhouette.csv")
     assert float(found["mean"]) == pytest.approx(expected, abs=1e-5)
 

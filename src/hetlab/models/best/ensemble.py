@@ -138,7 +138,9 @@ class Best(NodeModel):
         at_an_end = epoch == 0 or epoch + 1 == self.trainer.max_epochs
         if self.steps_since_review >= (1 if at_an_end else self.epochs_per_review):
             self._review(every, outputs)
-        return self._blended(outputs[:, :, torch.searchsorted(every.nodes, batch.nodes)], batch)
+        return self._blended(
+            outputs[:, :, torch.searchsorted(every.nodes, batch.nodes.contiguous())], batch
+        )
 
     def _review(self, batch: Batch, outputs: Tensor) -> None:
         self.steps_since_review.zero_()
