@@ -157,6 +157,19 @@ def test_schedulers_of_ones_own_step_as_they_are_told():
     assert seen.rates[-1] < seen.rates[0]
 
 
+class OwnOptimizer(MLP):
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 1 / self.trainer.estimated_stepping_batches)
+
+
+@pytest.mark.parametrize("chosen", [{"optimizer": "adamw"}, {"scheduler": "cosine"}])
+def test_an_own_optimizer_is_used_and_never_overrules_a_chosen_one_in_silence(chosen):
+    fit(OwnOptimizer, callbacks=(seen := Optimizers()))
+    assert (seen.kind, seen.rates[0]) == (torch.optim.SGD, 1 / 6)
+    with pytest.raises(hetlab.HetlabError, match="its own configure_optimizers"):
+        fit(OwnOptimizer, **chosen)
+
+
 class Weights(Callback):
     def __init__(self):
         self.starts = []

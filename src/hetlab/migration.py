@@ -3,9 +3,10 @@
 import re
 from typing import Any
 
+from hetlab.settings import USUAL_OPTIMIZER
+
 _RENAMED = {"favour": "decision_weights", "sharpness": "inverse_temperature"}
 _OLD_NAMES = re.compile(r"(?<=task\.)favour$|(?<=\d\.)sharpness$")
-_ADAM = {"_target_": "hetlab.models.optimizer.LazyAdam", "lr": None, "weight_decay": None}
 
 
 def upgraded_checkpoint(stored: dict[str, Any]) -> dict[str, Any]:
@@ -30,7 +31,7 @@ def upgraded_schema(schema: dict[str, Any]) -> dict[str, Any]:
 
 def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
     """With the settings that every run had before they could be chosen."""
-    return {"metric": None, "optimizer": _ADAM, "scheduler": {}, "callbacks": {}} | config
+    return {"metric": None, "optimizer": USUAL_OPTIMIZER, "scheduler": {}, "callbacks": {}} | config
 
 
 def _upgraded_state(state: dict[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ Positive = Annotated[float, Gt(0)]
 NonNegative = Annotated[float, Ge(0)]
 ReportSetting = bool | Literal["auto", "quick"]
 
+USUAL_OPTIMIZER = {"_target_": "hetlab.models.optimizer.LazyAdam", "lr": None, "weight_decay": None}
 LOWER_IS_BETTER = ("mae", "rmse", "calibration_error")
 BESIDE_TRAINING = ("seed", "runs", "workers", "resume", "check_memory", "logger", "report")
 """The settings that have no part in how a given seed is trained."""

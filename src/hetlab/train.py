@@ -123,7 +123,7 @@ def _check(config: Config, data: GraphData, workers: int) -> torch.device:
     ddp.check_agreement(config, data.labelled_graph)
     model = build.model(config, data.schema)
     data.loader.check(model)
-    model.configure_optimizers()
+    NodeModel.configure_optimizers(model)
     named_loggers(config["logger"])
     device = build.trainer(config, None, [], [], ddp.strategy(0)).strategy.root_device
     require(device.type == "cpu" or workers <= 1, "workers", "1 unless trainer=cpu", workers)

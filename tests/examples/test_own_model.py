@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import hetlab
 from hetlab.testing import CHECKS
 from hetlab.testing.__main__ import main as run_suite
 
@@ -20,6 +21,14 @@ def test_the_command_trains_it(hetlab_command, tmp_path):
     result = json.loads((tmp_path / "run" / "result.json").read_text())
     assert result["model"] == "sage"
     assert result["test"]["macro_f1"]["mean"] > 0.8
+
+
+def test_the_module_of_pyg_layers_trains(hetlab_command, tmp_path):
+    settings = ["model=pyg", "model.module=net.Net", "+model.arguments.layers=1"]
+    hetlab_command("train", *settings, "trainer.max_epochs=40", "hydra.run.dir=run")
+    run = hetlab.load(tmp_path / "run")
+    assert len(run.models[0].network.convs) == 1
+    assert run.scores["macro_f1"] > 0.8
 
 
 def test_its_settings_are_checked(hetlab_command):

@@ -61,6 +61,24 @@ def test_it_predicts_what_it_did(record, tmp_path):
     assert_same(run.predictions, folder / "predictions.csv")
     (seed,) = json.loads((folder / "result.json").read_text())["runs"]
     assert run.scores == pytest.approx(seed["test"])
+    (path,) = folder.glob("seed_*/best.ckpt")
+    model = run.models[seed["seed"]]
+    torch.testing.assert_close(
+        type(model).load_from_checkpoint(path).state_dict(), model.state_dict()
+    )
+
+
+def test_a_finished_run_gains_seeds(tmp_path, hetlab_command):
+    folder = restore(Path(__file__).parent / "0.3.1/tables-regression.json", tmp_path)
+    old = hetlab.load(folder)
+    sizes = {f"model.{key}": old.config["model"][key] for key in ("hidden", "layers", "lr")}
+    settings = {"seed": old.config["seed"], "max_epochs": 5, "report": False, **sizes}
+    run = hetlab.fit(
+        tmp_path / "data/graph.yaml", "gcn", out=folder, resume=True, runs=2, **settings
+    )
+    assert run.result["runs"][0] == old.result["runs"][0] | {"metric": None}
+    assert len(run.models) == 2
+    assert "RMSE" in hetlab_command("report", folder)
 
 
 def test_its_encoders_and_roster_serve_new_files(tmp_path, hetlab_command):

@@ -24,6 +24,7 @@ from hetlab.data.subset import Subset
 from hetlab.errors import HetlabError, require
 from hetlab.graph import Schema
 from hetlab.models.base import NodeModel
+from hetlab.settings import USUAL_OPTIMIZER
 from hetlab.targets import built, locate, nested_targets
 
 Section = dict[str, Any]
@@ -56,7 +57,7 @@ def model(config: Section, schema: Schema) -> NodeModel:
     kind = locate(config["model"]["_target_"], NodeModel)
     made = kind.from_settings(schema, arguments_of(config["model"]))
     made.choose_by(config["metric"])
-    if config["optimizer"]:
+    if config["optimizer"] not in ({}, USUAL_OPTIMIZER):
         made.optimizer_factory = partial(_optimizer, config["optimizer"])
     if config["scheduler"]:
         made.scheduler_factory = partial(_scheduler, config["scheduler"])

@@ -57,6 +57,7 @@ class NodeModel(LightningModule):
     epochs_per_review = 1
     """How often its validation outputs change. A shorter patience counts as this."""
     metric: str | None = None
+    made_optimizer = False
     settings: dict[str, Any]
 
     def __init_subclass__(cls) -> None:
@@ -173,6 +174,7 @@ class NodeModel(LightningModule):
         return [{"params": self.parameters(), "lr": self.lr, "weight_decay": self.weight_decay}]
 
     def make_optimizer(self) -> Optimizer:
+        self.made_optimizer = True
         return self.optimizer_factory(self.parameter_groups())
 
     def configure_optimizers(self) -> Any:

@@ -6,6 +6,7 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from torch import Tensor
 
+from hetlab.errors import NoSuchCombination
 from hetlab.graph import Batch
 from hetlab.models.checkpoint import description
 from hetlab.models.optimizer import LazyAdam
@@ -20,6 +21,12 @@ class Bookkeeping(Callback):
 
     def on_train_start(self, trainer: Trainer, model: Any) -> None:
         self.adapted = False
+        lacks_optimizer = model.optimizer_factory is not LazyAdam and not model.made_optimizer
+        if lacks_optimizer or (model.scheduler_factory and not trainer.lr_scheduler_configs):
+            raise NoSuchCombination(
+                f"{type(model).__name__} has its own configure_optimizers, which would ignore "
+                "optimizer= and scheduler=. Leave them out, or have it call the base class's."
+            )
 
     def on_train_epoch_start(self, trainer: Trainer, model: Any) -> None:
         self.train_losses.clear()

@@ -180,6 +180,8 @@ def takes_its_own_steps_and_hooks(candidate: Candidate) -> None:
 
 def takes_other_optimizers_and_callbacks(candidate: Candidate) -> None:
     data, others = Given(_small()), ["optimizer=adamw", "scheduler=cosine", "callbacks=swa"]
+    if type(candidate.build(data)).configure_optimizers is not NodeModel.configure_optimizers:
+        others = others[2:]
     usual, changed = (candidate.train(data, 5, *each, "metric=accuracy") for each in ([], others))
     _expect("val_accuracy" in changed.curves, "it does not log the metric that was asked for")
     _expect(usual.predictions != changed.predictions, f"{' '.join(others)} change nothing")
