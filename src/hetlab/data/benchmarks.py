@@ -1,23 +1,20 @@
 """The public benchmark graphs. conf/dataset says which files make up each."""
 
-from __future__ import annotations
-
 import pickle
 import zipfile
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from hetlab.data.download import checksum_of, fetch
+from hetlab.data.layouts import average_features, set_split
 from hetlab.data.module import Reader
+from hetlab.data.prepare import PygGraph
 from hetlab.data.splits import redrawn, with_validation
 from hetlab.errors import NoSuchCombination
 from hetlab.graph import LabelledGraph
 from hetlab.settings import Count
-
-if TYPE_CHECKING:
-    from torch_geometric.data import HeteroData
 
 
 class Benchmark(Reader):
@@ -47,16 +44,14 @@ class Benchmark(Reader):
             elif emr_split != "default":
                 self.split_file = emr_split
 
-    def read_graph(self, paths: list[Path]) -> HeteroData:
+    def read_graph(self, paths: list[Path]) -> PygGraph:
         raise NotImplementedError
 
     def inputs(self) -> Any:
         names = filter(None, [*self.files, self.split_file])
         return [*map(checksum_of, names), *(self.sizes or ())]
 
-    def read(self) -> HeteroData:
-        from hetlab.data.layouts import set_split
-
+    def read(self) -> PygGraph:
         parts = _read_split(fetch(self.split_file)) if self.split_file else None
         data = self.read_graph([fetch(name) for name in self.files])
         if parts:
@@ -80,13 +75,11 @@ class MagnnBenchmark(Benchmark):
     def inputs(self) -> Any:
         return [super().inputs(), self.node_types]
 
-    def read_graph(self, paths: list[Path]) -> HeteroData:
+    def read_graph(self, paths: list[Path]) -> PygGraph:
         from hetlab.data.magnn import read_magnn
 
-        first = paths[0]
-        return read_magnn(
-            zipfile.Path(first) if first.suffix == ".zip" else first.parent, self.node_types
-        )
+        folder = zipfile.Path(paths[0]) if paths[0].suffix == ".zip" else paths[0].parent
+        return read_magnn(folder, self.node_types)
 
 
 class HgbBenchmark(Benchmark):
@@ -99,9 +92,8 @@ class HgbBenchmark(Benchmark):
     def inputs(self) -> Any:
         return [super().inputs(), list(self.averaged.items())]
 
-    def read_graph(self, paths: list[Path]) -> HeteroData:
+    def read_graph(self, paths: list[Path]) -> PygGraph:
         from hetlab.data.hgb import read_hgb
-        from hetlab.data.layouts import average_features
 
         folder = zipfile.Path(paths[0], f"{PurePosixPath(self.files[0]).stem}/")
         data = read_hgb(folder, skip_features=self.averaged)

@@ -6,8 +6,8 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import cache
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -23,6 +23,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from hetlab.data.storage import graph_from, save_graph, save_tensors
 from hetlab.graph import LabelledGraph
+from hetlab.host import log_level
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +56,7 @@ def cached_graph(checksum: str, build: Callable[[], LabelledGraph]) -> LabelledG
     """
 
     def write() -> None:
-        with _recorded_warnings() as warnings:
-            graph = build()
+        graph, warnings = _with_warnings(build)
         save_graph(graph, path, {"warnings": json.dumps(warnings)})
 
     path = cache_folder() / "graphs" / f"{digest([checksum, _code_digest()])[:32]}.safetensors"
@@ -113,27 +113,20 @@ def _mapped(path: Path, write: Callable[[], None]) -> tuple[dict[str, Tensor], d
         return read()
 
 
-@contextmanager
-def _recorded_warnings() -> Iterator[list[str]]:
-    """What the readers log. It is held back, unless the build fails."""
+def _with_warnings(build: Callable[[], LabelledGraph]) -> tuple[LabelledGraph, list[str]]:
+    """The graph, and what the readers log. That is held back, unless the build fails."""
     readers, records = logging.getLogger("hetlab.data"), BufferingHandler(sys.maxsize)
-    level, propagate, warnings = readers.level, readers.propagate, list[str]()
-    failed = False
-    readers.addHandler(records)
-    readers.setLevel(logging.WARNING)
-    readers.propagate = False
     try:
-        yield warnings
+        with log_level(logging.WARNING, readers), ExitStack() as stack:
+            stack.callback(readers.removeHandler, records)
+            stack.callback(setattr, readers, "propagate", readers.propagate)
+            readers.addHandler(records)
+            readers.propagate = False
+            return build(), [record.getMessage() for record in records.buffer]
     except BaseException:
-        failed = True
+        for record in records.buffer:
+            log.warning(record.getMessage())
         raise
-    finally:
-        readers.removeHandler(records)
-        readers.setLevel(level)
-        readers.propagate = propagate
-        warnings += [record.getMessage() for record in records.buffer]
-        for warning in warnings if failed else ():
-            log.warning(warning)
 
 
 @cache

@@ -1,25 +1,21 @@
 """PyG graphs as people hold them, brought into the one form that `prepare` reads."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import numpy as np
 import torch
 from scipy.sparse import issparse
 from torch import Tensor
 
-from hetlab.data.prepare import Key, add_reverse, find_reverses, reverse_name
+from hetlab.data.layouts import sparse_tensor
+from hetlab.data.prepare import Key, PygGraph, add_reverse, find_reverses, reverse_name
 from hetlab.errors import HetlabError, require
 from hetlab.graph import Examples, Schema, Split, TaskName
-
-if TYPE_CHECKING:
-    from torch_geometric.data import HeteroData
 
 _PARTS = ("train", "val", "test")
 
 
-def for_training(data: HeteroData, reverse: bool) -> HeteroData:
+def for_training(data: PygGraph, reverse: bool) -> PygGraph:
     if task := getattr(data, "task", None):
         require(task in get_args(TaskName), "task", f"one of {get_args(TaskName)}", task)
     if (target := getattr(data, "target", None)) in data.node_types and "y" not in data[target]:
@@ -30,7 +26,7 @@ def for_training(data: HeteroData, reverse: bool) -> HeteroData:
     return data
 
 
-def like(data: HeteroData, trained: Schema) -> HeteroData:
+def like(data: PygGraph, trained: Schema) -> PygGraph:
     names = [node_type.name for node_type in trained.node_types]
     wanted = {(names[k.sender], k.name, names[k.receiver]) for k in trained.relations}
     for relation in data.edge_types:
@@ -45,7 +41,7 @@ def like(data: HeteroData, trained: Schema) -> HeteroData:
     return data
 
 
-def standardised(source: Any, fold: int) -> HeteroData:
+def standardised(source: Any, fold: int) -> PygGraph:
     """A copy that shares the tensors."""
     from torch_geometric.data import Batch, Data, Dataset, HeteroData
 
@@ -88,9 +84,7 @@ def _tensor(value: Any, what: str) -> Tensor:
     if isinstance(value, Tensor):
         return value
     if issparse(value):
-        entries = value.tocoo()
-        places = torch.from_numpy(np.stack([entries.row, entries.col]))
-        return torch.sparse_coo_tensor(places, entries.data, entries.shape, check_invariants=True)
+        return sparse_tensor(value)
     try:
         return torch.as_tensor(np.array(value))
     except (TypeError, ValueError) as error:
@@ -101,7 +95,7 @@ def _is_text(y: Any) -> bool:
     return not isinstance(y, Tensor) and np.iterable(y) and any(isinstance(v, str) for v in y)
 
 
-def _number_classes(data: HeteroData) -> None:
+def _number_classes(data: PygGraph) -> None:
     """Labels given by name become numbers. Anything but a name, such as None, is no label."""
     labelled = [name for name, store in data.node_items() if "y" in store]
     for name in labelled:
@@ -174,7 +168,7 @@ def _text_ids(name: str, ids: Any, count: int) -> dict[str, list[str]]:
     return columns
 
 
-def _one_way_relations(data: HeteroData) -> list[Key]:
+def _one_way_relations(data: PygGraph) -> list[Key]:
     # `prepare` has the messages for malformed edges.
     indices = {
         key: edges

@@ -23,7 +23,7 @@ def read_hgb(folder: Folder, skip_features: Collection[str] = ()) -> HeteroData:
     """The graph in a folder or archive. The nodes of label.dat are all marked for training."""
     info = {}
     if (folder / "info.dat").exists():
-        with _blaming(folder / "info.dat"):
+        with _errors_at(folder / "info.dat"):
             info = json.loads((folder / "info.dat").read_bytes())
             if not isinstance(info, dict):
                 raise ValueError("it must hold a JSON object.")
@@ -39,7 +39,7 @@ def _names(info: dict[str, Any], file: str) -> dict[str, Any]:
 
 
 @contextmanager
-def _blaming(place: object) -> Iterator[None]:
+def _errors_at(place: object) -> Iterator[None]:
     try:
         yield
     except KeyError as error:
@@ -61,7 +61,7 @@ def _whole(text: str) -> int:
 
 def _rows(file: Folder, fields: int) -> Iterator[tuple[str, list[str]]]:
     """Each line's place, for messages, and its fields."""
-    with _blaming(file), file.open(encoding="utf-8-sig") as lines:
+    with _errors_at(file), file.open(encoding="utf-8-sig") as lines:
         name = str(file)
         for number, line in enumerate(lines, 1):
             if line.strip():
@@ -81,7 +81,7 @@ def _read_nodes(
     features = defaultdict(list)
     for place, (node, _, number, *rest) in _rows(file, 3):
         name = names.get(number.removesuffix(".0"), number.removesuffix(".0"))
-        with _blaming(place):
+        with _errors_at(place):
             if _whole(node) in places:
                 raise ValueError(f"node {node} is listed twice.")
             places[_whole(node)] = name, len(ids[name])
@@ -91,7 +91,7 @@ def _read_nodes(
     for name, members in ids.items():
         data[name].num_nodes, data[name].ids = len(members), {"id": members}
         if rows := features[name]:
-            with _blaming(f"{file}, features of type {name}"):
+            with _errors_at(f"{file}, features of type {name}"):
                 if len(rows) < len(members):
                     raise ValueError(f"only {len(rows)} of its {len(members)} nodes have them.")
                 data[name].x = torch.from_numpy(np.loadtxt(rows, "f4", delimiter=",", ndmin=2))
@@ -101,7 +101,7 @@ def _read_nodes(
 def _read_links(data: HeteroData, file: Folder, kinds: dict[str, Any], places: Places) -> None:
     edges = defaultdict(list)
     for place, (start, end, kind, *_) in _rows(file, 3):
-        with _blaming(place):
+        with _errors_at(place):
             (sender, source), (receiver, destination) = places[_whole(start)], places[_whole(end)]
             edges[_whole(kind), sender, receiver].append((source, destination))
     if not edges:
@@ -141,7 +141,7 @@ def _label_file(data: HeteroData, file: Folder, places: Places) -> tuple[dict[in
     labels: dict[int, list[int]] = {}
     type_number = ""
     for place, row in _rows(file, 4):
-        with _blaming(place):
+        with _errors_at(place):
             name, node = places[_whole(row[0])]
             data.target, type_number = getattr(data, "target", name), row[2].removesuffix(".0")
             if name != data.target:

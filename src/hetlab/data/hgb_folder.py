@@ -1,18 +1,14 @@
 """`dataset=hgb`: a user's own folder in the layout of the Heterogeneous Graph Benchmark."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from hetlab.data.cache import file_digest
 from hetlab.data.module import Reader
+from hetlab.data.prepare import PygGraph
 from hetlab.data.splits import with_validation
 from hetlab.errors import require
 from hetlab.graph import LabelledGraph
-
-if TYPE_CHECKING:
-    from torch_geometric.data import HeteroData
 
 _REQUIRED = ("node.dat", "link.dat", "label.dat")
 _OPTIONAL = ("label.dat.test", "info.dat")
@@ -34,7 +30,7 @@ class HgbFolder(Reader):
         files = (self.path / name for name in _REQUIRED + _OPTIONAL)
         return [file for file in files if file.is_file()]
 
-    def read(self) -> HeteroData:
+    def read(self) -> PygGraph:
         from hetlab.data.hgb import read_hgb
 
         return read_hgb(self.path)

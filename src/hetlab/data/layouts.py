@@ -8,7 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
+
+from hetlab.data.prepare import PygGraph
 
 Folder = Path | zipfile.Path
 
@@ -16,19 +17,17 @@ Folder = Path | zipfile.Path
 def sparse_tensor(matrix: sp.spmatrix) -> Tensor:
     entries = matrix.tocoo()
     positions = torch.from_numpy(np.stack([entries.row, entries.col]))
-    return torch.sparse_coo_tensor(
-        positions, entries.data, entries.shape, dtype=torch.float32, check_invariants=False
-    )
+    return torch.sparse_coo_tensor(positions, entries.data, entries.shape, check_invariants=True)
 
 
-def set_split(data: HeteroData, parts: Sequence[np.ndarray]) -> None:
+def set_split(data: PygGraph, parts: Sequence[np.ndarray]) -> None:
     """Mark the target's training, validation and test nodes, given by their numbers."""
     store = data[data.target]
     for key, nodes in zip(("train_mask", "val_mask", "test_mask"), parts, strict=True):
         store[key] = torch.from_numpy(np.isin(np.arange(store.num_nodes), nodes))
 
 
-def average_features(data: HeteroData, receiver: str, sender: str) -> None:
+def average_features(data: PygGraph, receiver: str, sender: str) -> None:
     """Give each node of one type the mean features of its neighbours of another."""
     links = [
         index for (s, _, r), index in data.edge_index_dict.items() if (s, r) == (sender, receiver)

@@ -1,21 +1,15 @@
 """`dataset=ogbn_mag`: the Open Graph Benchmark's archive, read by PyG's loader."""
 
-from __future__ import annotations
-
 import warnings
 import zipfile
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 from hetlab.data.benchmarks import Benchmark
 from hetlab.data.cache import cache_folder
-from hetlab.data.prepare import add_reverse
+from hetlab.data.prepare import PygGraph, add_reverse
 from hetlab.errors import HetlabError
-
-if TYPE_CHECKING:
-    from torch_geometric.data import HeteroData
 
 
 class MagBenchmark(Benchmark):
@@ -27,7 +21,7 @@ class MagBenchmark(Benchmark):
             raise HetlabError("PyG reads ogbn_mag with pandas. Install it: pip install pandas")
         return super().inputs()
 
-    def read_graph(self, paths: list[Path]) -> HeteroData:
+    def read_graph(self, paths: list[Path]) -> PygGraph:
         cache_folder().mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=cache_folder(), prefix="unpacking-") as root:
             try:
@@ -39,7 +33,7 @@ class MagBenchmark(Benchmark):
         return data
 
 
-def _read_archive(path: Path, root: Path) -> HeteroData:
+def _read_archive(path: Path, root: Path) -> PygGraph:
     from torch_geometric.datasets import OGB_MAG
 
     class Unpacked(OGB_MAG):

@@ -1,26 +1,21 @@
 """The DataModule that every data set builds on."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pytorch_lightning import LightningDataModule
 
 from hetlab.data import hetero
 from hetlab.data.cache import cached_graph, digest
 from hetlab.data.loaders import Full, OneBatch, SampledBatches
-from hetlab.data.prepare import prepare
+from hetlab.data.prepare import PygGraph, prepare
 from hetlab.data.splits import redrawn, with_every_part
 from hetlab.data.subset import Subset
 from hetlab.errors import HetlabError
 from hetlab.graph import Batch, Examples, FullGraph, Graph, LabelledGraph, Schema, Split
 from hetlab.graph.examples import PARTS
 from hetlab.ops.caching import cached_property
-
-if TYPE_CHECKING:
-    from torch_geometric.data import HeteroData
 
 
 class GraphData(LightningDataModule):
@@ -59,7 +54,7 @@ class GraphData(LightningDataModule):
         """The user's tables that `read` opens. No command writes over these."""
         return []
 
-    def read_hetero(self) -> HeteroData:
+    def read_hetero(self) -> PygGraph:
         self.prepare_data()
         self.setup("fit")
         return hetero.standardised(self.read(), self.fold)

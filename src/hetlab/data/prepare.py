@@ -1,9 +1,7 @@
 """From PyG's `HeteroData`, which every reader returns, to a graph and its examples."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -27,12 +25,14 @@ from hetlab.tasks import TASKS
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
+PygGraph: TypeAlias = "HeteroData"
+"""For annotations, so that training on a cached graph does not import PyG."""
 Key = tuple[str, str, str]
 """A relation in PyG: its sender, name and receiver."""
 _MASKS = {Split.TRAIN: "train_mask", Split.VAL: "val_mask", Split.TEST: "test_mask"}
 
 
-def prepare(data: HeteroData) -> LabelledGraph:
+def prepare(data: PygGraph) -> LabelledGraph:
     """Check a graph and convert it. docs/architecture.md lists the attributes that are read."""
     stores = dict(data.node_items())
     names = list(stores)
@@ -60,10 +60,8 @@ def prepare(data: HeteroData) -> LabelledGraph:
         edges.append(_edges(store.get("edge_index"), relations[-1], node_types))
 
     task = getattr(data, "task", None) or _task(stores[target]["y"])
-    labels, split = (
-        TASKS[task].read_labels(stores[target]["y"].detach().cpu()),
-        _split(stores[target]),
-    )
+    labels = TASKS[task].read_labels(stores[target]["y"].detach().cpu())
+    split = _split(stores[target])
     # Test labels must not even decide the size of the output layer.
     numbered = map(str, range(TASKS[task].count_classes(labels[split != Split.TEST])))
     classes = tuple(getattr(data, "classes", None) or numbered)
@@ -85,12 +83,12 @@ def reverse_name(relation: Key) -> Key:
     return receiver, f"rev_{name}", sender
 
 
-def add_reverse(data: HeteroData, relation: Key) -> None:
+def add_reverse(data: PygGraph, relation: Key) -> None:
     store = data[reverse_name(relation)]
     store.edge_index, store.reverse_of = data[relation].edge_index.flip(0), relation
 
 
-def find_reverses(data: HeteroData, edges: Mapping[Key, Tensor]) -> tuple[int | None, ...]:
+def find_reverses(data: PygGraph, edges: Mapping[Key, Tensor]) -> tuple[int | None, ...]:
     position = {key: k for k, key in enumerate(edges)}
     named = {k: data[key].get("reverse_of") for key, k in position.items()}
     declared = {k: position[key] for k, key in named.items() if key in position}

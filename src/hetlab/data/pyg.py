@@ -1,22 +1,18 @@
 """`dataset=pyg`: a data set of PyTorch Geometric, or a graph that is already in memory."""
 
-from __future__ import annotations
-
 import inspect
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge
 from pytorch_lightning import seed_everything
 
 from hetlab.data.cache import cache_folder
 from hetlab.data.module import GraphData
+from hetlab.data.prepare import PygGraph
 from hetlab.errors import HetlabError, unknown
 from hetlab.graph import TaskName
 from hetlab.host import restoring_randomness
 from hetlab.targets import locate
-
-if TYPE_CHECKING:
-    from torch_geometric.data import HeteroData
 
 
 class PygData(GraphData):
@@ -41,7 +37,7 @@ class PygData(GraphData):
         self.target, self.task, self.reverse, self.fold = target, task, reverse, fold
         self.in_memory = not isinstance(source, str)
 
-    def read_hetero(self) -> HeteroData:
+    def read_hetero(self) -> PygGraph:
         data = super().read_hetero()
         for key in ("target", "task"):
             if value := getattr(self, key):

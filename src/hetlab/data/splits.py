@@ -11,7 +11,7 @@ from hetlab.graph import Examples, Schema, Split
 from hetlab.graph.examples import PARTS
 from hetlab.tasks import TASKS
 
-_SHARES = (0.6, 0.2, 0.2)
+SHARES = (0.6, 0.2, 0.2)
 
 
 def stratified_split(strata: np.ndarray, shares: Sequence[float], seed: int) -> np.ndarray:
@@ -53,6 +53,6 @@ def with_validation(schema: Schema, examples: Examples) -> Examples:
 def with_every_part(schema: Schema, examples: Examples) -> Examples:
     """Without training examples, those that have no part are divided among the missing parts."""
     if not len(examples.part(Split.TRAIN)):
-        shares = [0 if len(examples.part(k)) else x for k, x in zip(PARTS, _SHARES, strict=True)]
+        shares = [0 if len(examples.part(k)) else x for k, x in zip(PARTS, SHARES, strict=True)]
         examples = redrawn(schema, examples, examples.labelled() & (examples.split == 0), shares)
     return with_validation(schema, examples)

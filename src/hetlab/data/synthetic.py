@@ -1,24 +1,20 @@
 """Generated graphs, for trying things out and for measuring at any size."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
 from annotated_types import Ge, Le
 
+from hetlab.data.layouts import set_split
 from hetlab.data.module import Reader
-from hetlab.data.prepare import add_reverse
+from hetlab.data.prepare import PygGraph, add_reverse
 from hetlab.data.splits import stratified_split
 from hetlab.graph.examples import PARTS
 from hetlab.settings import Count, Seed
 
-if TYPE_CHECKING:
-    from torch_geometric.data import HeteroData
-
 _CLASSES = ("pure-north", "pure-south", "applied-north", "applied-south")
-_LOYALTY = 0.9
+_HOMOPHILY = 0.9
 """The share of links that stay within a region."""
 
 
@@ -42,10 +38,8 @@ class Synthetic(Reader):
     def inputs(self) -> Any:
         return [self.nodes, self.features, self.graph_seed]
 
-    def read(self) -> HeteroData:
+    def read(self) -> PygGraph:
         from torch_geometric.data import HeteroData
-
-        from hetlab.data.layouts import set_split
 
         random = np.random.default_rng(self.graph_seed)
         papers, venues = self.nodes * 3 // 5, max(self.nodes // 50, 4)
@@ -81,6 +75,6 @@ class Synthetic(Reader):
 
 def _partners(region: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """For each link one of `count` nodes, whose parity is its region. Low numbers are hubs."""
-    strays = random.random(len(region)) > _LOYALTY
+    strays = random.random(len(region)) > _HOMOPHILY
     rank = (random.random(len(region)) ** 3 * (count // 2)).astype(np.int64)
     return 2 * rank + (region ^ strays)

@@ -5,7 +5,8 @@ import pytest
 import xlsxwriter
 
 from hetlab.data.tables import formats
-from hetlab.data.tables.formats import read_columns
+from hetlab.data.tables.spec import Source
+from hetlab.data.tables.table import database
 from hetlab.errors import HetlabError
 from tests.support.tables import item_spec, items, read, write_parquet, write_workbook
 
@@ -29,6 +30,12 @@ SAVED_AS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "unnamed index": ",id,full name,note\n0,007,Zoë,x\n1,NA,Al,\n2,#3,'t Hart,y\n",
 }
+
+
+def read_columns(path, names=None):
+    with database() as db:
+        table = formats.read_table(db, Source(file=path), names)
+        return {name: table.text(name) for name in names or table.header}
 
 
 @pytest.mark.parametrize("text", SAVED_AS.values(), ids=SAVED_AS)

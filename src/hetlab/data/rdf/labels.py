@@ -16,15 +16,8 @@ from hetlab.data.tables.table import Table, database, plain_name
 from hetlab.errors import HetlabError
 from hetlab.graph import Split, TaskName
 
-
-@dataclass(frozen=True)
-class LabelTable:
-    """A table with a row per node. Columns that are not named are found by name or by place."""
-
-    path: Path
-    id_column: str | None = None
-    label_column: str | None = None
-    split_column: str | None = None
+Columns = tuple[str | None, str | None, str | None]
+"""Those of the id, the label and the split. One that is not named is found by name or by place."""
 
 
 @dataclass
@@ -46,14 +39,12 @@ class Labelling:
             )
 
     def of(self, nodes: list[str]) -> Classes | Numbers:
-        rows = [tuple(sorted(self.values.get(node, ()))) for node in nodes]
+        rows = [tuple(sorted(self.values.get(node, ()))) or None for node in nodes]
         if self.task == "regression":
             return Numbers(self.place, np.array([float(row[0]) if row else np.nan for row in rows]))
-        code = {row: number for number, row in enumerate(sorted(set(rows) - {()}))}
-        codes = np.array([code.get(row, -1) for row in rows])
         # IRIs that differ in letter case are different things; typed words are not.
-        fold_case = not any(":" in name for row in code for name in row)
-        return Classes(self.place, list(code), codes, self.task == "multilabel", fold_case)
+        fold_case = not any(":" in name for row in set(rows) for name in row or ())
+        return Classes(self.place, rows, self.task == "multilabel", fold_case)
 
 
 def from_predicate(triples: Triples, predicate: str, task: TaskName) -> Labelling:
@@ -76,7 +67,7 @@ def _is_number(text: str) -> bool:
 
 
 def from_table(
-    triples: Triples, spec: LabelTable, task: TaskName, training: bool = True
+    triples: Triples, path: Path, columns: Columns, task: TaskName, training: bool = True
 ) -> Labelling:
     """Outside `training`, the split is not read, and the table may name nodes that have gone."""
     # The table's cells come in composed form, and an IRI need not.
@@ -86,11 +77,11 @@ def from_table(
         return terms.get(cell) or terms.get(triples.expand(cell))
 
     with database() as db:
-        table = read_table(db, Source(file=spec.path))
-        headings = set(table.header) - {spec.id_column, spec.label_column}
+        table = read_table(db, Source(file=path))
+        headings = set(table.header) - set(columns[:2])
         if any(":" in heading and node_of(heading) for heading in headings):
-            raise HetlabError(f"{spec.path.name} needs a header row, such as: iri,label")
-        ids, label, split = _columns(table, spec)
+            raise HetlabError(f"{path.name} needs a header row, such as: iri,label")
+        ids, label, split = _columns(table, columns)
         nodes = list(map(node_of, table.text(ids)))
         missing = np.array([training and node is None for node in nodes])
         table.refuse([table[ids]], missing, f"is not a node of {triples.name}.")
@@ -105,7 +96,7 @@ def from_table(
     return labelling
 
 
-def _columns(table: Table, spec: LabelTable) -> tuple[str, str, str | None]:
+def _columns(table: Table, named: Columns) -> tuple[str, str, str | None]:
     def called(*names: str) -> str | None:
         found = (column for name in names for column in table.header if plain_name(column) == name)
         return next(found, None)
@@ -114,9 +105,10 @@ def _columns(table: Table, spec: LabelTable) -> tuple[str, str, str | None]:
         names = {table[name].name for name in taken if name}
         return [name for name in table.header if name not in names]
 
-    split = spec.split_column or called("split")
-    label = spec.label_column or called("label")
-    ids = spec.id_column or called("iri", "id") or next(iter(others(split, label)), None)
+    ids, label, split = named
+    split = split or called("split")
+    label = label or called("label")
+    ids = ids or called("iri", "id") or next(iter(others(split, label)), None)
     if not label and len(rest := others(split, ids)) == 1:
         label = rest[0]
     if not (ids and label):
@@ -136,10 +128,8 @@ def _cells(labels: Classes | Numbers) -> list[tuple[str, ...]]:
 
 
 def _parts(table: Table, name: str, nodes: list[str], known: np.ndarray) -> dict[str, Split]:
-    column, parts = (
-        [table[name]],
-        np.array([PART_OF_WORD.get(c.lower(), -1) for c in table.text(name)]),
-    )
+    column = [table[name]]
+    parts = np.array([PART_OF_WORD.get(cell.lower(), -1) for cell in table.text(name)])
     table.refuse(column, parts < 0, "is not train, val or test.")
     given = {node: Split(part) for node, part, has in zip(nodes, parts, known, strict=True) if has}
     others = np.array([given.get(node, Split.NONE) for node in nodes])

@@ -1,24 +1,18 @@
 """`dataset=rdf`, and the RDF benchmarks."""
 
-from __future__ import annotations
-
 import tarfile
 import zlib
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from hetlab.data.benchmarks import Benchmark
 from hetlab.data.cache import file_digest
 from hetlab.data.module import Reader
-from hetlab.data.prepare import prepare
+from hetlab.data.prepare import PygGraph, prepare
+from hetlab.data.rdf.triples import Triples, read_triples
 from hetlab.errors import HetlabError, require
 from hetlab.graph import LabelledGraph, Schema, Split, TaskName
-
-if TYPE_CHECKING:
-    from torch_geometric.data import HeteroData
-
-    from hetlab.data.rdf.triples import Triples
 
 
 class Rdf(Reader):
@@ -56,23 +50,16 @@ class Rdf(Reader):
         self.task, self.predict, self.facts = task, predict, facts
 
     def inputs(self) -> Any:
-        files = {"dataset.path": self.path} | (
-            {"dataset.labels": self.labels} if self.labels else {}
-        )
+        given = {"dataset.path": self.path, "dataset.labels": self.labels}
+        files = {setting: file for setting, file in given.items() if file}
         for setting, file in files.items():
             require(file.is_file(), setting, "a file that exists", str(file))
-        settings = (
-            self.label_predicate,
-            self.drop,
-            self.columns,
-            self.task,
-            self.predict,
-            self.facts,
-        )
-        return [*settings, *((file.suffixes, file_digest(file)) for file in files.values())]
+        labelling = self.label_predicate, self.drop, self.columns, self.task
+        contents = [(file.suffixes, file_digest(file)) for file in files.values()]
+        return [*labelling, self.predict, self.facts, *contents]
 
-    def read(self) -> HeteroData:
-        from hetlab.data.rdf.labels import LabelTable, from_predicate, from_table
+    def read(self) -> PygGraph:
+        from hetlab.data.rdf.labels import from_predicate, from_table
         from hetlab.data.rdf.reader import rdf_graph, with_inverses
 
         triples = _read_file(self.path)
@@ -81,27 +68,21 @@ class Rdf(Reader):
             predicate = triples.predicate(self.label_predicate, "dataset.label_predicate")
             removed.add(predicate)
         labelling = (
-            from_table(triples, LabelTable(self.labels, *self.columns), self.task)
+            from_table(triples, self.labels, self.columns, self.task)
             if self.labels
             else from_predicate(triples, predicate, self.task)
         )
-        return rdf_graph(
-            triples,
-            labelling,
-            with_inverses(triples, removed),
-            facts=self.facts,
-            predict_all=self.predict == "all",
-        )
+        removed, predict_all = with_inverses(triples, removed), self.predict == "all"
+        return rdf_graph(triples, labelling, removed, facts=self.facts, predict_all=predict_all)
 
     def read_like(self, trained: Schema) -> LabelledGraph:
         """A later file need not have labels, nor the predicates that training removed."""
-        from hetlab.data.rdf.labels import Labelling, LabelTable, from_predicate, from_table
+        from hetlab.data.rdf.labels import Labelling, from_predicate, from_table
         from hetlab.data.rdf.reader import rdf_graph
 
         triples, labelling = _read_file(self.path), Labelling(self.path.name, self.task)
         if self.labels and self.labels.is_file():
-            table = LabelTable(self.labels, *self.columns)
-            labelling = from_table(triples, table, self.task, training=False)
+            labelling = from_table(triples, self.labels, self.columns, self.task, training=False)
         elif (predicate := self.label_predicate) and not self.labels:
             with suppress(HetlabError):
                 predicate = triples.predicate(predicate, "dataset.label_predicate")
@@ -132,14 +113,13 @@ class RdfBenchmark(Benchmark):
     def inputs(self) -> Any:
         return [super().inputs(), self.columns, self.member, self.facts]
 
-    def read_graph(self, paths: list[Path]) -> HeteroData:
-        from hetlab.data.rdf.labels import LabelTable, from_table
+    def read_graph(self, paths: list[Path]) -> PygGraph:
+        from hetlab.data.rdf.labels import from_table
         from hetlab.data.rdf.reader import rdf_graph
 
         triples = _read_member(paths[0], self.member) if self.member else _read_file(paths[0])
-        labelling, test = (
-            from_table(triples, LabelTable(path, *self.columns), "multiclass") for path in paths[1:]
-        )
+        columns = *self.columns, None
+        labelling, test = (from_table(triples, path, columns, "multiclass") for path in paths[1:])
         labelling.parts = dict.fromkeys(labelling.values, Split.TRAIN)
         labelling.parts |= dict.fromkeys(test.values, Split.TEST)
         labelling.values |= test.values
@@ -147,16 +127,12 @@ class RdfBenchmark(Benchmark):
 
 
 def _read_file(path: Path) -> Triples:
-    from hetlab.data.rdf.triples import read_triples
-
     with path.open("rb") as file:
         return read_triples(file, path.name)
 
 
 def _read_member(path: Path, name: str) -> Triples:
     """Read a file of an archive in place. Nothing is unpacked, since no checksum vouches for it."""
-    from hetlab.data.rdf.triples import read_triples
-
     try:
         with tarfile.open(path) as archive:
             for member in archive:

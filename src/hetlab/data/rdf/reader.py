@@ -10,9 +10,10 @@ import torch
 from torch_geometric.data import HeteroData
 
 from hetlab.data.layouts import set_split, sparse_tensor
+from hetlab.data.prepare import add_reverse
 from hetlab.data.rdf.labels import Labelling
 from hetlab.data.rdf.triples import OWL, RDF, Triples, is_literal
-from hetlab.data.splits import stratified_split
+from hetlab.data.splits import SHARES, stratified_split
 from hetlab.data.tables.labels import Classes, Numbers
 from hetlab.errors import HetlabError
 from hetlab.graph import Split
@@ -24,7 +25,6 @@ FORMAT = 1
 """The version of the stored encoding."""
 NODE = "node"
 MAX_FACTS = 20_000
-_SHARES = (0.6, 0.2, 0.2)
 
 
 def with_inverses(triples: Triples, predicates: Collection[str]) -> set[str]:
@@ -63,23 +63,18 @@ def rdf_graph(
     position = np.empty(len(triples.terms), np.int64)
     position[order] = np.arange(len(order))
 
-    edges = {}
-    for predicate, ends in pairs.items():
-        # Sorted and distinct, so that the graph does not depend on how the file is written.
-        keys = np.unique(position[ends[:, 0]] * len(nodes) + position[ends[:, 1]])
-        edges[predicate] = np.stack(np.divmod(keys, len(nodes)))
-        edges[f"rev_{predicate}"] = edges[predicate][::-1].copy()
-
     data = HeteroData()
     store = data[NODE]
     store.num_nodes, store.ids, store.context = len(nodes), {"id": nodes}, len(nodes) - predicted
     data.target, data.task, data.encoding = NODE, labelling.task, state
-    for name, index in edges.items():
-        data[NODE, name, NODE].edge_index = torch.from_numpy(index)
-    for predicate in pairs:
-        data[NODE, f"rev_{predicate}", NODE].reverse_of = NODE, predicate, NODE
+    for predicate, ends in pairs.items():
+        # Sorted and distinct, so that the graph does not depend on how the file is written.
+        keys = np.unique(position[ends[:, 0]] * len(nodes) + position[ends[:, 1]])
+        edges = np.stack(np.divmod(keys, len(nodes)))
+        data[NODE, predicate, NODE].edge_index = torch.from_numpy(edges)
+        add_reverse(data, (NODE, predicate, NODE))
     if facts:
-        _add_facts(store, nodes, edges, state)
+        _add_facts(data, nodes, state)
     _add_labels(data, nodes, labelling, state)
     if encoding is None:
         _warn_of_leaks(triples, labelling, pairs)
@@ -116,8 +111,9 @@ def _order(
     return first + rest, len(first)
 
 
-def _add_facts(store: Any, nodes: list[str], edges: dict[str, np.ndarray], state: dict) -> None:
+def _add_facts(data: HeteroData, nodes: list[str], state: dict) -> None:
     """A 0/1 feature for each (relation, neighbour) that several nodes share: "type Person"."""
+    edges = {name: each.edge_index.numpy() for (_, name, _), each in data.edge_items()}
     if "facts" not in state:
         shared = [
             (-int(counts[node]), name, nodes[node])
@@ -141,8 +137,8 @@ def _add_facts(store: Any, nodes: list[str], edges: dict[str, np.ndarray], state
     held = sp.csc_array(
         (np.ones(len(key)), (near, column[len(facts) :])), (len(nodes), len(distinct))
     )
-    store.x = sparse_tensor(held[:, column[: len(facts)]])
-    store.feature_columns = [name for name, _ in state["facts"]]
+    data[NODE].x = sparse_tensor(held[:, column[: len(facts)]])
+    data[NODE].feature_columns = [name for name, _ in state["facts"]]
 
 
 def _add_labels(data: HeteroData, nodes: list[str], labelling: Labelling, state: dict) -> None:
@@ -163,7 +159,7 @@ def _draw_parts(
     if not names:
         raise HetlabError(f"{labelling.place} holds no label.")
     if not labelling.parts:
-        return stratified_split(labels.strata(rows), _SHARES, 0)
+        return stratified_split(labels.strata(rows), SHARES, 0)
     parts = np.array([labelling.parts[name] for name in names])
     if not (training := parts == Split.TRAIN).any():
         raise HetlabError(f"{labelling.place}: no labelled node is marked train.")

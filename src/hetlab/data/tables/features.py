@@ -45,16 +45,11 @@ def fit_columns(cells: Cells, rows: np.ndarray) -> list[State]:
 
 def encode(cells: Cells, state: State) -> tuple[torch.Tensor, list[str]]:
     """The features, and for each the column it came from. The first call fixes their layout."""
-    blocks = [
-        ENCODERS[column["kind"]].apply(cells[column["kind"], column["name"]], column)
-        for column in state["columns"]
-    ]
-    blocks = [block.astype(np.float32) for block in blocks]
-    origins = [
-        column["name"]
-        for column, block in zip(state["columns"], blocks, strict=True)
-        for _ in range(block.shape[1])
-    ]
+    blocks, origins = [], []
+    for column in state["columns"]:
+        kind, name = column["kind"], column["name"]
+        blocks.append(ENCODERS[kind].apply(cells[kind, name], column).astype(np.float32))
+        origins += [name] * blocks[-1].shape[1]
     share = sum(block.size for block in blocks) / max(1, blocks[0].shape[0] * len(origins))
     if not state.setdefault("sparse", len(origins) > _DENSE_WIDTH and share < _DENSE_SHARE):
         dense = [block.toarray() if sp.issparse(block) else block for block in blocks]

@@ -15,15 +15,7 @@ import duckdb
 from python_calamine import CalamineError, CalamineWorkbook
 
 from hetlab.data.tables.spec import Source
-from hetlab.data.tables.table import (
-    Column,
-    Database,
-    Table,
-    database,
-    fresh_name,
-    plain_name,
-    spellings,
-)
+from hetlab.data.tables.table import Column, Database, Table, fresh_name, plain_name, spellings
 from hetlab.errors import HetlabError, unknown
 
 SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx")
@@ -34,6 +26,7 @@ MAX_COLUMNS = 20_000
 HEADER_ROWS = 30
 """The header is among a file's first rows."""
 
+_READ_ERRORS = duckdb.Error, CalamineError, zipfile.BadZipFile, zlib.error, OSError, EOFError
 _CSV = """header = false, all_varchar = true, quote = '"', escape = '"', comment = ''"""
 
 
@@ -55,22 +48,13 @@ class _Scan:
     """Whether it is known that no cell needs trimming or Unicode normalisation."""
 
 
-def read_columns(path: Path, names: Collection[str] | None = None) -> dict[str, list[str]]:
-    """The named columns of a table file, or all, as text. An empty cell is the empty string."""
-    with database() as db:
-        table = read_table(db, Source(file=path), names)
-        return {name: table.text(name) for name in names or table.header}
-
-
 def read_table(db: Database, source: Source, wanted: Collection[str] | None = None) -> Table:
     """Those of the `wanted` columns (by default, all) that a file has, without its empty rows."""
     path = check_file(source)
     plain = {plain_name(name) for name in wanted or ()}
-    open_file = {".parquet": _open_parquet, ".xlsx": _open_workbook}.get(
-        path.suffix.lower(), _open_text
-    )
+    openers = {".parquet": _open_parquet, ".xlsx": _open_workbook}
     with _readable(source):
-        scan = open_file(db, path, source, plain)
+        scan = openers.get(path.suffix.lower(), _open_text)(db, path, source, plain)
         _limit(source, "columns", len(scan.cells), MAX_COLUMNS)
         row = fresh_name()
         columns = {
@@ -127,14 +111,7 @@ def _readable(source: Source) -> Iterator[None]:
             f"{source} is not {source.encoding} text ({error}). Set `encoding`: Excel on Windows "
             "saves CSV as cp1252, and Unicode text as utf-16."
         ) from None
-    except (
-        duckdb.Error,
-        CalamineError,
-        zipfile.BadZipFile,
-        zlib.error,
-        OSError,
-        EOFError,
-    ) as error:
+    except _READ_ERRORS as error:
         cause = re.split(r"Possible (?:fixes|Solution)|The search space|LINE 1", str(error))[0]
         cause = " ".join(line[:200] for line in cause.splitlines()[:8] if line)
         raise HetlabError(f"{source} cannot be read. {cause.strip()}") from None
@@ -156,18 +133,13 @@ def _open_text(db: Database, path: Path, source: Source, wanted: set[str]) -> _S
         raise HetlabError(f"{source} is empty.")
     sniff = f"SELECT Delimiter, SkipRows, len(Columns) FROM sniff_csv(?, {_CSV})"
     (dialect,) = db.run(sniff, glob.escape(str(copy))).fetchall()
-    return replace(_open_csv(db, copy, source, wanted, *dialect), tidy=tidy)
+    return replace(_open_csv(db, copy, source, wanted, dialect), tidy=tidy)
 
 
 def _open_csv(
-    db: Database,
-    path: Path,
-    source: Source,
-    wanted: set[str],
-    separator: str,
-    skipped: int,
-    width: int,
+    db: Database, path: Path, source: Source, wanted: set[str], dialect: tuple[str, int, int]
 ) -> _Scan:
+    separator, skipped, width = dialect
     pattern = glob.escape(str(path))
     _limit(source, "columns", width, MAX_COLUMNS)
     function = _csv_function(separator, skipped, width)
@@ -269,7 +241,7 @@ def _open_workbook(db: Database, path: Path, source: Source, wanted: set[str]) -
     with copy.open("w", encoding="utf-8", newline="") as out:
         writer = csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n")
         writer.writerows(map(_cell_text, row) for row in rows)
-    scan = _open_csv(db, copy, source, wanted, ",", 0, len(rows[0]))
+    scan = _open_csv(db, copy, source, wanted, (",", 0, len(rows[0])))
     scan.separator = ""
     scan.number_columns = [
         i

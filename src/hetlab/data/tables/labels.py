@@ -44,16 +44,17 @@ class Numbers:
         return torch.from_numpy(self.values).float()
 
 
-@dataclass
 class Classes:
-    """The labels of a classification. Nodes with the same cell share one entry of `sets`."""
+    """The labels of a classification, from each node's class names or None."""
 
-    place: str
-    sets: list[tuple[str, ...]]
-    codes: np.ndarray
-    """Each node's entry in `sets`, or -1."""
-    multilabel: bool
-    fold_case: bool
+    def __init__(
+        self, place: str, rows: list[tuple[str, ...] | None], multilabel: bool, fold_case: bool
+    ) -> None:
+        self.place, self.multilabel, self.fold_case = place, multilabel, fold_case
+        # Nodes with the same cell share one entry of `sets`. `codes` has each node's entry, or -1.
+        self.sets = sorted({row for row in rows if row is not None})
+        code_of = {labels: code for code, labels in enumerate(self.sets)}
+        self.codes = np.array([-1 if row is None else code_of[row] for row in rows], np.int64)
 
     @property
     def known(self) -> np.ndarray:
@@ -148,10 +149,7 @@ def read_labels(
         mark = state["separator"] if multilabel else None
         split = {cell: split_list(cell, mark) for cell in distinct}
         rows = list(map(split.get, cells))
-    sets = sorted({row for row in rows if row is not None})
-    code_of = {labels: code for code, labels in enumerate(sets)}
-    codes = np.array([-1 if row is None else code_of[row] for row in rows], dtype=np.int64)
-    return Classes(place, sets, codes, multilabel, not state["case_sensitive"])
+    return Classes(place, rows, multilabel, not state["case_sensitive"])
 
 
 def _flagged(table: Table, names: list[str], blank: set[str]) -> list[tuple[str, ...] | None]:

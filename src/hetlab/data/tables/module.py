@@ -1,21 +1,16 @@
 """`dataset=tables`."""
 
-from __future__ import annotations
-
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from hetlab.data.cache import file_digest
 from hetlab.data.module import Reader
-from hetlab.data.prepare import prepare
+from hetlab.data.prepare import PygGraph, prepare
 from hetlab.data.tables.formats import check_file
 from hetlab.data.tables.spec import load_spec
 from hetlab.errors import HetlabError
 from hetlab.graph import LabelledGraph, Schema
-
-if TYPE_CHECKING:
-    from torch_geometric.data import HeteroData
 
 
 class Tables(Reader):
@@ -42,7 +37,7 @@ class Tables(Reader):
         files = [check_file(source) for source in spec.sources if source.file]
         return [spec.model_dump_json(), *map(cache(file_digest), files)]
 
-    def read(self) -> HeteroData:
+    def read(self) -> PygGraph:
         from hetlab.data.tables.reader import read_tables
 
         return read_tables(self.path)

@@ -202,9 +202,8 @@ def _add_labels(
     labels = read_labels(table, state, table[target.label[0]].source.missing, memory)
     if fitting:
         parts = draw_parts(nodes, labels, target.split, memory)
-        state["classes"] = labels.classes(
-            np.flatnonzero(labels.known & np.isin(parts, (TRAIN, VAL)))
-        )
+        seen = labels.known & np.isin(parts, (TRAIN, VAL))
+        state["classes"] = labels.classes(np.flatnonzero(seen))
         state["split"] = _fingerprint(nodes, store.ids, parts)
     else:
         parts = np.full(store.num_nodes, NONE)

@@ -37,9 +37,8 @@ def draw_parts(
             log.warning(f"{left_out:,} labelled nodes have no {split.column!r} and are in no part.")
         training = rows[parts[rows] == TRAIN]
         if len(training) and not (parts[rows] == VAL).any():
-            parts[training] = stratified_split(
-                labels.strata(training), split.shares[:2], split.seed
-            )
+            strata = labels.strata(training)
+            parts[training] = stratified_split(strata, split.shares[:2], split.seed)
     elif split.group:
         groups = _groups(table, split.group, rows)
         shuffled = np.random.default_rng(split.seed).permutation(groups.max() + 1)

@@ -127,9 +127,8 @@ def parse(
     for name, column in columns.items():
         # A convention carries over only to the same kind of file: "1,234" between semicolons is
         # not the number that it is between commas.
-        remembered_as = (
-            f"{notation.setting}{column.separator if notation is NUMBERS else ''} {name}"
-        )
+        separator = column.separator if notation is NUMBERS else ""
+        remembered_as = f"{notation.setting}{separator} {name}"
         first, *others = options[name].values()
         differs = (first != others[0]) & ~np.isnan(first) if others else None
         if differs is not None and not differs.any():

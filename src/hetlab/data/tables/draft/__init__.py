@@ -5,7 +5,7 @@ from pathlib import Path
 from hetlab.data.tables.draft.layout import lay_out
 from hetlab.data.tables.draft.leaks import find_leaks
 from hetlab.data.tables.draft.survey import survey_folder
-from hetlab.data.tables.draft.writing import Draft, write_draft
+from hetlab.data.tables.draft.writing import Draft, Writer
 from hetlab.data.tables.spec import Reading
 from hetlab.data.tables.table import database
 
@@ -22,4 +22,4 @@ def draft_spec(
     with database() as db:
         layout = lay_out(survey_folder(db, folder, reading, label), task)
         find_leaks(layout)
-        return write_draft(layout, reading, beside or folder)
+        return Writer(layout, beside or folder).write(reading)

@@ -42,7 +42,7 @@ class NodeTable:
 @dataclass
 class Layout:
     nodes: list[NodeTable]
-    bare_types: dict[str, str]
+    fileless_types: dict[str, str]
     """The types known only from edges, each with its id column."""
     edge_tables: list[tuple[Survey, End, End]]
     target: NodeTable
@@ -69,14 +69,14 @@ def lay_out(surveys: list[Survey], task: str | None) -> Layout:
             owner[survey] = nodes[survey] = NodeTable(name, survey)
 
     labelled = next(survey for survey in surveys if survey.label)
-    target, bare_types = owner[labelled], dict[str, str]()
+    target, fileless_types = owner[labelled], dict[str, str]()
     for node in nodes.values():
         _add_links(node, links, owner)
     referred = {end.type for node in nodes.values() for end in node.ends}
     edge_tables = []
     for node in list(nodes.values()):
         alone = node is not target and node.name not in referred and not node.joins
-        _add_bare_types(node, alone, bare_types, {each.name for each in nodes.values()})
+        _add_id_types(node, alone, fileless_types, {each.name for each in nodes.values()})
         direct = all(not (end.link and end.link.through) for end in node.ends)
         featureless = not any(facts.kind for facts in node.columns.values())
         if alone and direct and featureless and len(node.ends) == 2:
@@ -89,7 +89,7 @@ def lay_out(surveys: list[Survey], task: str | None) -> Layout:
         raise HetlabError(f"{place} has fewer than two values, so there is nothing to learn.")
     label = next(names[survey.label] for survey, names in parts(target) if survey.label)
     split = _take_split(target)
-    return Layout(ordered, bare_types, edge_tables, target, label, task, split)
+    return Layout(ordered, fileless_types, edge_tables, target, label, task, split)
 
 
 def _precedence(survey: Survey) -> tuple[bool, int, int, bool]:
@@ -150,7 +150,7 @@ def in_key_order(link: Link, to: Survey) -> list[str]:
     return sorted(link.columns, key=lambda name: position.get(plain_name(name), 0))
 
 
-def _add_bare_types(node: NodeTable, alone: bool, bare: dict[str, str], taken: set[str]) -> None:
+def _add_id_types(node: NodeTable, alone: bool, types: dict[str, str], taken: set[str]) -> None:
     """An id without a table of its own becomes a node type, or a category if it has few values."""
     ids = {name: facts for name, facts in node.columns.items() if facts.named_as_id}
     others = [facts for name, facts in node.columns.items() if name not in ids and facts.kind]
@@ -168,7 +168,7 @@ def _add_bare_types(node: NodeTable, alone: bool, bare: dict[str, str], taken: s
             facts.kind = facts.kind and "categorical"
         else:
             type_name = _unused(without_id_words(facts.name) or "item", taken)
-            bare.setdefault(type_name, facts.name)
+            types.setdefault(type_name, facts.name)
             node.ends.append(End(type_name, [name]))
             del node.columns[name]
 

@@ -78,18 +78,13 @@ def _worth_a_tree(values: np.ndarray, answers: Iterable[np.ndarray]) -> bool:
 
 
 def _held_out_predictions(values: np.ndarray, labels: np.ndarray, regression: bool) -> np.ndarray:
+    from sklearn.model_selection import PredefinedSplit, cross_val_predict
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-    x = np.nan_to_num(values, nan=-1)[:, None]
-    folds = np.random.default_rng(0).permutation(len(labels)) % _FOLDS
-    predictions = np.empty_like(labels)
-    for fold in range(_FOLDS):
-        tree = (DecisionTreeRegressor if regression else DecisionTreeClassifier)(
-            min_samples_leaf=2, max_leaf_nodes=256, random_state=0
-        )
-        held = folds == fold
-        predictions[held] = tree.fit(x[~held], labels[~held]).predict(x[held])
-    return predictions
+    kind = DecisionTreeRegressor if regression else DecisionTreeClassifier
+    tree = kind(min_samples_leaf=2, max_leaf_nodes=256, random_state=0)
+    folds = PredefinedSplit(np.random.default_rng(0).permutation(len(labels)) % _FOLDS)
+    return cross_val_predict(tree, np.nan_to_num(values, nan=-1)[:, None], labels, cv=folds)
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:

@@ -23,10 +23,6 @@ class Draft:
     warnings: list[str] = field(default_factory=list)
 
 
-def write_draft(layout: Layout, reading: Reading, beside: Path) -> Draft:
-    return _Writer(layout, beside).write(reading)
-
-
 def _scalar(text: str) -> str:
     plain = re.fullmatch(r"\w[\w./-]*", text)
     return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())
@@ -49,7 +45,7 @@ def _indent(lines: Iterable[str], first: str = "  ") -> Iterator[str]:
         yield f"{'  ' if number else first}{line}"
 
 
-class _Writer:
+class Writer:
     def __init__(self, layout: Layout, beside: Path) -> None:
         self.layout, self.beside, self.draft = layout, beside, Draft()
         self.relations: set[tuple[str, str, str]] = set()
@@ -70,11 +66,10 @@ class _Writer:
             )
         edges = list(self._edges())
         ends = {end for sender, _, receiver in self.relations for end in (sender, receiver)}
-        for name, column in layout.bare_types.items():
+        for name, column in layout.fileless_types.items():
             if name in ends:
-                lines.append(
-                    f"  {_scalar(name)}: {{id: {_scalar(column)}}}  # known only from edges"
-                )
+                entry = f"{_scalar(name)}: {{id: {_scalar(column)}}}"
+                lines.append(f"  {entry}  # known only from edges")
                 self.draft.summary.append(f"{name}: known only from the column {column}")
         self.draft.summary += [" -> ".join(relation) for relation in sorted(self.relations)]
         for node in layout.nodes:
