@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from hetlab.graph import FullGraph
+from hetlab.graph.features import rows_of
 from hetlab.ops import Features, SparseMatrix
 
 _COMMON = 0.05
@@ -26,22 +27,15 @@ def subgraph(graph: FullGraph, nodes: Sequence[Tensor]) -> FullGraph:
     node_types = (
         replace(each, count=len(kept)) for each, kept in zip(schema.node_types, nodes, strict=True)
     )
+    pairs = zip(graph.features, nodes, strict=True)
+    features = (None if x is None else rows_of(x, kept) for x, kept in pairs)
     return replace(
         graph,
         schema=replace(schema, node_types=tuple(node_types)),
-        features=tuple(map(_rows, graph.features, nodes, places)),
+        features=tuple(features),
         edges=tuple(edges),
         ids=tuple(map(_ids, graph.ids, nodes)),
     )
-
-
-def _rows(x: Features | None, kept: Tensor, place: Tensor) -> Features | None:
-    if not isinstance(x, SparseMatrix):
-        return None if x is None else x[kept]
-    rows = place[x.pattern.rows]
-    stay = rows >= 0
-    shape = len(kept), x.shape[1]
-    return SparseMatrix.from_entries(rows[stay], x.pattern.columns[stay], x.values[stay], shape)
 
 
 def _ids(ids: Mapping[str, Sequence[str]], kept: Tensor) -> dict[str, list[str]]:

@@ -25,12 +25,12 @@ def class_scores(
 ) -> list[ClassScores]:
     """The largest class first."""
 
-    def f1(hits: Tensor, false_alarms: Tensor, _: Tensor, misses: Tensor, __: Tensor) -> Tensor:
-        return 2 * hits / (2 * hits + false_alarms + misses)
+    def f1(tp: Tensor, fp: Tensor, tn: Tensor, fn: Tensor, support: Tensor) -> Tensor:
+        return 2 * tp / (2 * tp + fp + fn)
 
-    hits, false_alarms, _, _, nodes = ours = task.class_counts(decided, labels).T
+    tp, fp, _, _, nodes = ours = task.class_counts(decided, labels).T
     guessed = task.class_counts(majority, labels).T
-    columns = nodes, hits / (hits + false_alarms), hits / nodes, f1(*ours), f1(*guessed)
+    columns = nodes, tp / (tp + fp), tp / nodes, f1(*ours), f1(*guessed)
     rows = map(ClassScores, task.classes, *(each.nan_to_num().tolist() for each in columns))
     return sorted(rows, key=lambda row: -row.nodes)
 

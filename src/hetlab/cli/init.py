@@ -16,30 +16,20 @@ def encoding(name: str) -> str:
         raise ValueError(name) from None
 
 
-def _parser() -> argparse.ArgumentParser:
+def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(
         "hetlab init", description="Draft a graph.yaml from CSV, TSV, Parquet and xlsx files."
     )
     parser.add_argument("folder", type=Path, help="the folder that holds the tables")
     parser.add_argument("--label", help="the column to predict, as COLUMN or TABLE.COLUMN")
-    parser.add_argument(
-        "--task",
-        choices=["multiclass", "multilabel", "regression"],
-        help="default: judged from the label",
-    )
+    tasks = ["multiclass", "multilabel", "regression"]
+    parser.add_argument("--task", choices=tasks, help="default: judged from the label")
     parser.add_argument("--out", type=Path, help="default: FOLDER/graph.yaml")
     parser.add_argument("--encoding", type=encoding, default="utf-8", help="of the text files")
     parser.add_argument("--decimal", choices=[".", ","], help="if the files leave it open")
-    parser.add_argument(
-        "--date-order",
-        choices=["day_first", "month_first", "year_first"],
-        help="if the files leave it open",
-    )
-    return parser
-
-
-def main(arguments: Sequence[str]) -> None:
-    given = _parser().parse_args(arguments)
+    orders = ["day_first", "month_first", "year_first"]
+    parser.add_argument("--date-order", choices=orders, help="if the files leave it open")
+    given = parser.parse_args(arguments)
     out = given.out or given.folder / "graph.yaml"
     if out.exists():
         raise HetlabError(f"{out} exists, and is left as it is. Name another file with --out.")

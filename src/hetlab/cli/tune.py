@@ -65,11 +65,8 @@ def _search(tuning: "Tuning", total: int) -> None:
         print(f"Searching {', '.join(search.space)}{fixed}, in {search.folder}")
     try:
         for trial in map(summary, search.until(total)):
-            line = (
-                f"{score(trial)} ({trial['reason']})"
-                if trial["reason"]
-                else f"validation {name} {score(trial)}"
-            )
+            value, reason = score(trial), trial["reason"]
+            line = f"{value} ({reason})" if reason else f"validation {name} {value}"
             if (best := search.trials.best) and best.number == trial["number"]:
                 tuning.write_winner(trial["settings"])
                 line += ", the best so far"

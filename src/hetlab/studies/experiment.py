@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import yaml
 from annotated_types import MinLen
 from omegaconf import OmegaConf
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from hetlab.errors import HetlabError, unknown
 from hetlab.studies.record import Axes, Figure, Published, Study, Table
@@ -15,11 +15,7 @@ from hetlab.studies.record import Axes, Figure, Published, Study, Table
 Grid = dict[str, Annotated[list[Any], MinLen(1)]]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class Case(_Section):
+class Case(BaseModel, extra="forbid"):
     """What is special about the cells whose axes have one of these values."""
 
     where: Grid
@@ -30,7 +26,7 @@ class Case(_Section):
         return all(axes.get(axis) in values for axis, values in self.where.items())
 
 
-class Paper(_Section):
+class Paper(BaseModel, extra="forbid"):
     source: str
     axes: list[str] = []
     values: dict[str, Any]
@@ -49,7 +45,7 @@ class Paper(_Section):
             yield from self._below(axes | {self.axes[len(axes)]: value}, measure, inner)
 
 
-class Experiment(_Section):
+class Experiment(BaseModel, extra="forbid"):
     title: str
     grid: Grid
     settings: dict[str, Any] = {}
@@ -81,9 +77,8 @@ def load_experiment(name: str, config_folders: Sequence[Path]) -> Experiment:
         experiment = Experiment.model_validate(OmegaConf.to_container(OmegaConf.load(path)))
     except ValidationError as error:
         mistake = error.errors()[0]
-        raise HetlabError(
-            f"{path}: {'.'.join(map(str, mistake['loc']))}: {mistake['msg']}."
-        ) from error
+        key = ".".join(map(str, mistake["loc"]))
+        raise HetlabError(f"{path}: {key}: {mistake['msg']}.") from error
     except (yaml.YAMLError, ValueError) as error:
         raise HetlabError(f"{path} is not valid YAML: {error}") from error
     try:

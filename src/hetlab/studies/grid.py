@@ -11,13 +11,7 @@ from typing import Any
 from omegaconf import DictConfig
 
 from hetlab.config.checking import check_value
-from hetlab.config.compose import (
-    CONF,
-    compose,
-    compose_config,
-    explaining_mistakes,
-    spelled,
-)
+from hetlab.config.compose import CONF, compose, compose_config, explaining_mistakes, spelled
 from hetlab.errors import HetlabError, NoSuchCombination, unknown
 from hetlab.settings import BESIDE_TRAINING, Positive
 from hetlab.studies.choices import AXIS_OF, Choices, add_choices, grid_choices, parse, typed_choices

@@ -9,7 +9,7 @@ from PIL import Image, ImageColor
 
 from hetlab.cli.report import report_on
 from hetlab.studies.record import Figure, Table
-from hetlab.studies.report.names import look
+from hetlab.studies.report.names import style
 from tests.support import reports
 from tests.training.test_tracking import records as wandb_records
 
@@ -69,7 +69,7 @@ def test_the_latex_compiles_and_prints_users_text(folder):
 def test_a_figure_has_its_models_colour_and_embeds_its_font(folder):
     png, pdf = (folder / "report" / f"a_b_curves.{suffix}" for suffix in ("png", "pdf"))
     colours = {colour for _, colour in Image.open(png).convert("RGB").getcolors()}
-    wanted = ImageColor.getrgb(look("hetgtan")["color"])
+    wanted = ImageColor.getrgb(style("hetgtan")["color"])
     assert min(sum(abs(a - b) for a, b in zip(x, wanted, strict=True)) for x in colours) < 10
     assert png.stat().st_size < 100_000
     assert b"/FontFile2" in pdf.read_bytes() and b"/Type3" not in pdf.read_bytes()

@@ -1,10 +1,10 @@
 """Curves, speed against score, and coefficient bars. Each is None while it has nothing to show."""
 
-import math
 from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
+import numpy as np
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from hetlab.analysis.style import COLOURS
@@ -23,7 +23,7 @@ _FILLS = ("full", "none", "left", "top")
 
 
 class _Plot:
-    """A figure's scores by panel, and a look for each series."""
+    """A figure's scores by panel, and a style for each series."""
 
     def __init__(self, results: Results, spec: Figure, entries: Sequence[Entry]) -> None:
         self.results, self.spec = results, spec
@@ -43,24 +43,22 @@ class _Plot:
         measure = self.spec.measure or next(x.main_measure for x in panel if x.counts) or ""
         return Score.of(self.results, entry, measure, Table("scores", trimmed=self.spec.trimmed))
 
-    def look(self, series: Axes) -> dict[str, Any]:
+    def style(self, series: Axes) -> dict[str, Any]:
         dashes, fill = next(x[1:] for x in self._variants if x[0].items() <= series.items())
-        return names.look(str(series.get("model"))) | {"linestyle": dashes, "fillstyle": fill}
+        return names.style(str(series.get("model"))) | {"linestyle": dashes, "fillstyle": fill}
 
     def y_label(self, scores: dict[Entry, Score]) -> str:
         score = next(iter(scores.values()))
-        return (
-            f"{'Test' if score.part == 'test' else 'Validation'} {names.with_unit(score.measure)}"
-        )
+        part = "Test" if score.part == "test" else "Validation"
+        return f"{part} {names.with_unit(score.measure)}"
 
     def caption(self, spread: str) -> str:
         counts = [len(x.runs) for _, scores in self.panels for x in scores if x.counts]
         seeds = " to ".join(map(str, dict.fromkeys((min(counts), max(counts)))))
         if max(counts) == 1:
             return "One seed each."
-        trimming = (
-            ", without the top and bottom 10%" if self.spec.trimmed and max(counts) > 9 else ""
-        )
+        trimmed = self.spec.trimmed and max(counts) > 9
+        trimming = ", without the top and bottom 10%" if trimmed else ""
         return f"Means of {seeds} seeds{trimming}. {spread} show one standard deviation."
 
 
@@ -77,18 +75,16 @@ def curves(results: Results, spec: Figure, name: str) -> Picture | None:
         ours, theirs = column[0], column[-1]
         lines = grouped(list(scores), plot.series)
         for order, (series, entries) in enumerate(lines):
-            xs, look = [each.axes[x] for each in entries], plot.look(series)
-            look["zorder"] = 3 - order / len(lines)
-            means, spreads = zip(*(_point(scores[each]) for each in entries), strict=True)
-            if not all(map(math.isnan, means)):
-                (handles[names.place_name(series)],) = ours.plot(xs, means, **look)
-                low, high = (
-                    [m + k * s for m, s in zip(means, spreads, strict=True)] for k in (-1, 1)
-                )
-                ours.fill_between(xs, low, high, color=look["color"], alpha=0.15, linewidth=0)
+            xs, style = [each.axes[x] for each in entries], plot.style(series)
+            style["zorder"] = 3 - order / len(lines)
+            means, spreads = np.transpose([_point(scores[each]) for each in entries])
+            if not np.isnan(means).all():
+                (handles[names.place_name(series)],) = ours.plot(xs, means, **style)
+                low, high = means - spreads, means + spreads
+                ours.fill_between(xs, low, high, color=style["color"], alpha=0.15, linewidth=0)
             if beside:
                 printed = [scores[each].published for each in entries]
-                (line,) = theirs.plot(xs, [y.value if y else math.nan for y in printed], **look)
+                (line,) = theirs.plot(xs, [y.value if y else np.nan for y in printed], **style)
                 if any(printed):
                     handles.setdefault(names.place_name(series), line)
         if beside:
@@ -117,8 +113,8 @@ def speed(results: Results, spec: Figure, name: str) -> Picture | None:
         for entry, score in scores.items():
             if score.estimate and (time := entry.estimate("epoch_ms")):
                 series = entry.at(plot.series)
-                look = plot.look(series) | {"linestyle": "none", "markersize": 5.5}
-                bars = axes.errorbar(time.mean, *_point(score), elinewidth=0.8, **look)
+                style = plot.style(series) | {"linestyle": "none", "markersize": 5.5}
+                bars = axes.errorbar(time.mean, *_point(score), elinewidth=0.8, **style)
                 handles[names.place_name(series)] = bars.lines[0]
         axes.set(title=names.place_name(place), xlabel="Time per epoch (ms)")
         axes.margins(0.08)
@@ -150,7 +146,7 @@ def coefficients(results: Results, spec: Figure, name: str) -> Picture | None:
         scores, places = [score for score, _, _ in pairs], range(len(pairs))
         means, spreads = zip(*map(_point, scores), strict=True)
         weights, weight_spreads = zip(*((x.mean, x.deviation) for _, _, x in pairs), strict=True)
-        colour = names.look(str(scores[0].entry.axes.get("model")))["color"]
+        colour = names.style(str(scores[0].entry.axes.get("model")))["color"]
         printed = [names.format_measure(x.measure, score.mean) for x, score, _ in pairs]
         for axes, values, errors, shade, texts in (
             (left, means, spreads, COLOURS[-1], printed),
@@ -174,7 +170,7 @@ def coefficients(results: Results, spec: Figure, name: str) -> Picture | None:
 def _point(score: Score) -> tuple[float, float]:
     """The mean and deviation. NaN leaves a gap in a line."""
     if score.estimate is None:
-        return math.nan, math.nan
+        return np.nan, np.nan
     scale = names.scale(score.measure)
     return scale * score.estimate.mean, scale * score.estimate.deviation
 

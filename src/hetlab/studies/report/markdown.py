@@ -15,11 +15,8 @@ def markdown(sections: list[Section]) -> str:
         blocks.append(f"# {_escaped(section.title)}")
         blocks += map(_escaped, [*section.findings, *section.notes])
         for sheet in section.sheets:
-            blocks += [
-                f"## {_escaped(sheet.title)}",
-                _table(sheet),
-                _escaped(" ".join(sheet.notes)),
-            ]
+            notes = _escaped(" ".join(sheet.notes))
+            blocks += [f"## {_escaped(sheet.title)}", _table(sheet), notes]
         for picture in section.pictures:
             title = _escaped(picture.title)
             blocks += [f"## {title}", f"![{title}]({picture.name}.png)", _escaped(picture.caption)]

@@ -53,7 +53,7 @@ _MEASURES = {
 _UNITS = {"epoch_ms": "ms", "peak_memory_mib": "MiB", "parameters": "", "silhouette": ""}
 
 
-def look(model: str) -> dict[str, str]:
+def style(model: str) -> dict[str, str]:
     """The same in every figure of every report."""
     if model in _MODELS:
         return {"color": _MODELS[model][1], "marker": _MODELS[model][2]}

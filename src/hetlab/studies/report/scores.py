@@ -7,13 +7,7 @@ from hetlab.studies.record import Published, Table
 from hetlab.studies.report import names
 from hetlab.studies.report.document import Text
 from hetlab.studies.report.results import Entry, Estimate, Results, grouped, is_about_data
-from hetlab.studies.report.significance import (
-    FEWEST_SEEDS,
-    LEVEL,
-    against,
-    describe,
-    format_p,
-)
+from hetlab.studies.report.significance import FEWEST_SEEDS, LEVEL, against, describe, format_p
 
 WORSE = "†"
 _SEEDS_FOR_POWER = 5

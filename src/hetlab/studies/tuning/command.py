@@ -91,9 +91,8 @@ class Tuning:
         config |= {"hydra": {"searchpath": self._search_path}} if self._search_path else {}
         with atomic_path(self.search.folder / "best.yaml") as scratch:
             scratch.write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), "utf-8")
-        return (
-            f"hetlab train --config-dir {shlex.quote(str(self.search.folder))} --config-name best"
-        )
+        folder = shlex.quote(str(self.search.folder))
+        return f"hetlab train --config-dir {folder} --config-name best"
 
 
 def _key(override: str) -> str:
