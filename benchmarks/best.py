@@ -41,7 +41,7 @@ def best_member_score(run, score):
     """On test, of the member with the lowest validation loss in each seed."""
     scores = []
     for model, outputs, labels in member_outputs(run, Split.TEST):
-        chosen = torch.stack([member.best_loss for member in model.members]).argmin()
+        chosen = torch.tensor([member.best_loss for member in model.members]).argmin()
         scores.append(model.task.scores(model.task.estimates(outputs[0, chosen]), labels)[score])
     return fmean(scores)
 

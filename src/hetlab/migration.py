@@ -6,6 +6,7 @@ from typing import Any
 from hetlab.settings import USUAL_OPTIMIZER
 
 _RENAMED = {"favour": "decision_weights", "sharpness": "inverse_temperature"}
+_COUNTERS = ("steps", "progress_step", "stopped", "best_loss")
 _OLD_NAMES = re.compile(r"(?<=task\.)favour$|(?<=\d\.)sharpness$")
 
 
@@ -37,4 +38,9 @@ def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
 def _upgraded_state(state: dict[str, Any]) -> dict[str, Any]:
     if "blends.0.weights" not in state:  # Only model=best has these names.
         return state
-    return {_OLD_NAMES.sub(lambda old: _RENAMED[old[0]], key): state[key] for key in state}
+    state = {_OLD_NAMES.sub(lambda old: _RENAMED[old[0]], key): state[key] for key in state}
+    state["_extra_state"] = state.pop("steps_since_review")
+    for member in [key.removesuffix("stopped") for key in state if key.endswith(".stopped")]:
+        counters = [state.pop(member + name).item() for name in _COUNTERS]
+        state[f"{member}_extra_state"] = state["blends.0.weights"].new_tensor(counters)
+    return state

@@ -7,12 +7,12 @@ from typing import Any
 
 from hetlab.errors import HetlabError
 
-_given: dict[str, type] = {}
+given: dict[str, type] = {}
 """The classes that a caller has handed over, since one defined in a function has no import."""
 
 
 def dotted_path(cls: type) -> str:
-    _given[path := f"{cls.__module__}.{cls.__qualname__}"] = cls
+    given[path := f"{cls.__module__}.{cls.__qualname__}"] = cls
     return path
 
 
@@ -20,7 +20,7 @@ def locate(path: str, base: Any = object, key: str = "") -> Any:
     """What is at a dotted path, which must be a subclass of `base` if that is given."""
     named = f"{key} {path}".lstrip()
     try:
-        found = _given.get(path) or pkgutil.resolve_name(path)
+        found = given.get(path) or pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise HetlabError(f"{named} cannot be imported: {error}") from error
     if base is not object and not (isinstance(found, type) and issubclass(found, base)):

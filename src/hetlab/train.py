@@ -1,5 +1,6 @@
 """From a config to a run's folder. The command, `hetlab.fit`, sweeps and searches all come here."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
@@ -14,7 +15,6 @@ from hetlab.config import build
 from hetlab.config.checking import checked
 from hetlab.data.loaders import Sampled
 from hetlab.data.module import GraphData
-from hetlab.errors import require
 from hetlab.graph import Split
 from hetlab.host import quiet_lightning, restoring_randomness, torch_defaults
 from hetlab.models.base import NodeModel
@@ -22,6 +22,7 @@ from hetlab.models.checkpoint import read_checkpoint
 from hetlab.ops.dense import changing_shapes
 from hetlab.ops.memory import reusing_memory
 from hetlab.training import cluster, ddp
+from hetlab.training.devices import cards, keeping_to
 from hetlab.training.folder import RunFolder
 from hetlab.training.footprint import check_memory
 from hetlab.training.record import RunRecord, ScoreAtEnd, SeedOutcome, estimate_all
@@ -46,6 +47,7 @@ def train(
     seeds: Iterable[int] | None = None,
     on_seed: Callable[[SeedResult], None] = lambda result: None,
     shows_progress: bool = True,
+    first_worker: int = 0,
     **extras: Any,
 ) -> Result:
     """Train every seed. After each, the folder holds a complete result of those so far.
@@ -55,6 +57,7 @@ def train(
         path: The run's folder.
         data: In place of `config["dataset"]`.
         seeds: In place of those that `seed` and `runs` give.
+        first_worker: How many workers of other jobs have been spread over the cards already.
         extras: The keywords of `fit_seed`.
     """
     config, folder = checked(config, cluster.is_distributed()), RunFolder(path)
@@ -64,16 +67,15 @@ def train(
     seeds = build.seeds(config) if seeds is None else seeds
     missing = [seed for seed in seeds if seed not in {each.seed for each in finished}]
     # A mistake in the data or the settings shows before anything is written.
-    device = _check(config, data, min(config["workers"], len(missing)))
+    device = build.trainer(config, None, [], [], ddp.strategy(0), first_worker).strategy.root_device
+    with keeping_to(device):
+        _check(config, data, device, min(config["workers"], len(missing)))
 
     record = RunRecord(folder, config, data, finished, missing)
     fit = partial(fit_seed, config, data, folder, **extras)
-    outcomes = for_each_seed(fit, missing, config["workers"], shows_progress and cluster.is_first())
-    with (
-        reusing_memory(data.graph.extent),
-        changing_shapes(isinstance(data.loader, Sampled)),
-        closing(outcomes),
-    ):
+    shown = shows_progress and cluster.is_first()
+    outcomes = for_each_seed(fit, missing, config["workers"], shown, first_worker)
+    with closing(outcomes):
         for result in finished:
             record.add(_recall_seed(data, folder, result, device))
         for outcome in outcomes:
@@ -82,12 +84,14 @@ def train(
     return record.result
 
 
+@quiet_lightning()
 def fit_seed(
     config: Config,
     data: GraphData,
     folder: RunFolder,
     seed: int,
     watcher: Callback,
+    worker: int,
     *,
     callbacks: Sequence[Callback] | Callable[[], Sequence[Callback]] = (),
     loggers: Sequence[Logger] = (),
@@ -103,10 +107,17 @@ def fit_seed(
     given = callbacks() if callable(callbacks) else callbacks
     if cluster.is_first():
         SeenNodes.of(data.labelled_graph, model.knows_nodes).save(folder.seen_nodes(seed))
-    with seed_loggers(config, folder.seed(seed), seed, loggers) as loggers:
+    with (
+        seed_loggers(config, folder.seed(seed), seed, loggers) as loggers,
+        reusing_memory(data.graph.extent),
+        changing_shapes(isinstance(data.loader, Sampled)),
+    ):
         callbacks = [keep_best, resumable, watcher, *given, score]
-        trainer = build.trainer(config, folder.seed(seed), callbacks, loggers, ddp.strategy(seed))
-        resumable.fit(trainer, model, data)
+        trainer = build.trainer(
+            config, folder.seed(seed), callbacks, loggers, ddp.strategy(seed), worker
+        )
+        with keeping_to(trainer.strategy.root_device):
+            resumable.fit(trainer, model, data)
     return score.outcome
 
 
@@ -116,18 +127,17 @@ def _recall_seed(
     data.reseed(result.seed)
     stored = cluster.from_first(read_checkpoint, folder.checkpoint(result.seed))
     model = NodeModel.from_checkpoint(stored)
-    return SeedOutcome.of(result, estimate_all(model, data, device), data, model)
+    with changing_shapes(isinstance(data.loader, Sampled)):
+        return SeedOutcome.of(result, estimate_all(model, data, device), data, model)
 
 
-def _check(config: Config, data: GraphData, workers: int) -> torch.device:
+def _check(config: Config, data: GraphData, device: torch.device, workers: int) -> None:
     ddp.check_agreement(config, data.labelled_graph)
     model = build.model(config, data.schema)
     data.loader.check(model)
     NodeModel.configure_optimizers(model)
     named_loggers(config["logger"])
-    device = build.trainer(config, None, [], [], ddp.strategy(0)).strategy.root_device
-    require(device.type == "cpu" or workers <= 1, "workers", "1 unless trainer=cpu", workers)
     if config["check_memory"] and not isinstance(data.loader, Sampled):
-        check_memory(model, data.labelled_graph, device, workers)
+        sharing = 1 if device.type == "cpu" else len(cards(config["trainer"]["devices"]))
+        check_memory(model, data.labelled_graph, device, math.ceil(workers / sharing))
     data.val_dataloader(), data.batch(Split.TRAIN)
-    return device

@@ -89,7 +89,7 @@ def test_a_failing_job_does_not_stop_the_sweep(hetlab_command, tmp_path):
         ("+callbacks.mine._target_=absent.Callback", "callbacks.mine cannot be built.*absent"),
         ("+callbacks.mine._target_=builtins.dict", "callbacks.mine must be a Callback"),
         ("logger._target_=absent.Logger", "absent.Logger cannot be imported"),
-        ("+trainer.precision=bf16-mixed", "precision must be 32"),
+        ("+trainer.precision=16-mixed", "precision must be 32 or bf16-mixed"),
         ("runs", "key=value"),
         ("model=hetgtan,hetgat", "-m"),
     ],

@@ -14,7 +14,7 @@ from hetlab.data.prepare import prepare
 from hetlab.data.synthetic import Synthetic
 from hetlab.graph import Batch, Split
 from hetlab.graph.structure.ensemble import RelationStack
-from hetlab.layers.ensemble import EnsembleLayer, mirror_descent
+from hetlab.layers.ensemble import EnsembleLayer, best_coefficients
 from hetlab.models.emrgnn import EMRGNN
 from hetlab.train import train
 from tests.support.graphs import Given, awkward, make_data
@@ -117,13 +117,13 @@ def test_roughness_follows_its_definitions(adjacency):
 )
 def test_coefficients_lie_on_the_simplex_and_match_a_reference_solver(count, size, penalty, seed):
     s = size * np.random.default_rng(seed).random(count)
-    mu = mirror_descent(s, penalty)
+    mu = best_coefficients(torch.from_numpy(s), penalty).numpy()
     assert mu.min() >= 0 and mu.sum() == pytest.approx(1)
-    np.testing.assert_allclose(mu, simplex_projection((s.min() - s) / (2 * penalty)), atol=2e-3)
+    np.testing.assert_allclose(mu, simplex_projection((s.min() - s) / (2 * penalty)), atol=1e-8)
 
 
 def test_without_a_penalty_the_smoothest_relation_takes_all():
-    assert mirror_descent(np.array([3.0, 1, 2]), 0).tolist() == [0, 1, 0]
+    assert best_coefficients(torch.tensor([3.0, 1, 2]), 0).tolist() == [0, 1, 0]
 
 
 def test_a_very_large_lambda2_gives_appnp_on_the_averaged_graph():

@@ -76,7 +76,7 @@ def test_a_finished_run_gains_seeds(tmp_path, hetlab_command):
     run = hetlab.fit(
         tmp_path / "data/graph.yaml", "gcn", out=folder, resume=True, runs=2, **settings
     )
-    assert run.result["runs"][0] == old.result["runs"][0] | {"metric": None}
+    assert run.result["runs"][0] == old.result["runs"][0] | {"metric": None, "device": None}
     assert len(run.models) == 2
     assert "RMSE" in hetlab_command("report", folder)
 

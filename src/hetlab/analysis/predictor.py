@@ -158,13 +158,13 @@ def _logits(graph: FullGraph, seed: SavedSeed, visible: Examples, nodes: Tensor 
 
 
 def _all_logits(graph: FullGraph, seed: SavedSeed, visible: Examples) -> Tensor:
-    return seed.model.logits(Batch.of_all(graph, visible))
+    return seed.on_device.logits(Batch.of_all(graph, visible).to(seed.device)).cpu()
 
 
 def _embedding(graph: FullGraph, seed: SavedSeed, visible: Examples) -> Tensor:
     given = _within_memory(graph, seed)
     with changing_shapes(given is not graph):
-        return seed.model.states(Batch.of_all(given, visible))
+        return seed.on_device.states(Batch.of_all(given, visible).to(seed.device)).cpu()
 
 
 def _within_memory(graph: FullGraph, seed: SavedSeed) -> Graph:

@@ -1,20 +1,25 @@
 """Opening the folder of a run, finished or interrupted."""
 
+import copy
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import torch
 import yaml
 
 from hetlab.data.loaders import ChunkSize
 from hetlab.errors import HetlabError, unknown
 from hetlab.graph import Schema
+from hetlab.graph.graph import CPU
 from hetlab.models.base import NodeModel
 from hetlab.models.checkpoint import read_checkpoint
 from hetlab.settings import flattened
+from hetlab.training.devices import named_device, usual_device
 from hetlab.training.folder import RunFolder
 from hetlab.training.result import common_scores
 from hetlab.training.seen import SeenNodes
@@ -28,16 +33,23 @@ class SavedSeed:
     seen_nodes: SeenNodes
     chunk_size: ChunkSize | None = None
     """That of its evaluation, if it was trained on samples."""
+    device: torch.device = CPU
+
+    @cached_property
+    def on_device(self) -> NodeModel:
+        """For passes over a graph. The `model` itself stays on the CPU, with the outputs."""
+        return self.model if self.device == CPU else copy.deepcopy(self.model).to(self.device)
 
 
 class SavedRun:
     """Its seeds are those that finished or, if none did, the one that was interrupted."""
 
-    def __init__(self, path: Path, only_seed: int | None = None) -> None:
+    def __init__(self, path: Path, only_seed: int | None = None, device: Any = None) -> None:
         self.folder = RunFolder(path)
         if not self.folder.config.is_file():
             raise HetlabError(_not_a_run(path))
         self.config = _read(self.folder.config, yaml.safe_load, "dataset")
+        self.device = named_device(device) if device else usual_device(self.config["trainer"])
         self.result = self.read_result()
         if self.result:
             self.seed_numbers = [run["seed"] for run in self.result["runs"]]
@@ -60,7 +72,12 @@ class SavedRun:
         seen_nodes = SeenNodes.load(self.folder.seen_nodes(seed))
         chunk_size = dict(flattened(self.config)).get("loader.chunk_size")
         return SavedSeed(
-            seed, kept["epoch"], NodeModel.from_checkpoint(kept), seen_nodes, chunk_size
+            seed,
+            kept["epoch"],
+            NodeModel.from_checkpoint(kept),
+            seen_nodes,
+            chunk_size,
+            self.device,
         )
 
     def mean_scores(self, part: str) -> dict[str, float]:

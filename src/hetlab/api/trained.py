@@ -31,9 +31,15 @@ from hetlab.targets import nested_targets
 from hetlab.training.folder import RunFolder
 
 
-def load(path: str | PathLike[str], seed: int | None = None) -> TrainedRun:
-    """Open the folder of a run. With `seed`, use that seed's model alone."""
-    return TrainedRun(Path(path).expanduser().absolute(), seed)
+def load(path: str | PathLike[str], seed: int | None = None, device: Any = None) -> TrainedRun:
+    """Open the folder of a run.
+
+    Args:
+        seed: Use that seed's model alone.
+        device: "auto", "cpu", "cuda" or "cuda:N". By default "auto", or "cpu" for a run that was
+            trained with trainer=cpu.
+    """
+    return TrainedRun(Path(path).expanduser().absolute(), seed, device=device)
 
 
 class TrainedRun:
@@ -50,8 +56,9 @@ class TrainedRun:
         seed: int | None = None,
         data: LabelledGraph | None = None,
         scratch: TemporaryDirectory[str] | None = None,
+        device: Any = None,
     ) -> None:
-        self._saved = SavedRun(path, seed)
+        self._saved = SavedRun(path, seed, device)
         # The scratch folder, if the run is in one, lasts as long as this object.
         self._data, self._scratch = data, scratch
 

@@ -31,7 +31,7 @@ def main(arguments: Sequence[str]) -> None:
         raise HetlabError("--class needs a --node to explain.")
 
     import_libraries()
-    run = hetlab.load(given.run, given.seed)
+    run = hetlab.load(given.run, given.seed, given.device)
     data = run.on(given.data)
     node = given.node and run.explain(given.node, data, class_name=given.class_name, top=given.top)
     importance = run.relation_importance(data)

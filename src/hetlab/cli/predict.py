@@ -11,6 +11,11 @@ from hetlab.errors import HetlabError
 _DEFAULT_OUT = Path("predictions.csv")
 
 
+def add_device(parser: argparse.ArgumentParser) -> None:
+    usual = "default: auto, or cpu for a run that was trained with trainer=cpu"
+    parser.add_argument("--device", help=f"auto, cpu, cuda or cuda:N; {usual}")
+
+
 def run_parser(command: str, description: str) -> argparse.ArgumentParser:
     """The arguments of every command that opens a run."""
     parser = argparse.ArgumentParser(f"hetlab {command}", description=description)
@@ -19,6 +24,7 @@ def run_parser(command: str, description: str) -> argparse.ArgumentParser:
         "--data", type=Path, help="a graph.yaml or other new files; default: the training data"
     )
     parser.add_argument("--seed", type=int, help="use one seed's model; default: the mean of all")
+    add_device(parser)
     return parser
 
 
@@ -34,7 +40,7 @@ def main(arguments: Sequence[str]) -> None:
     import_libraries()
     from hetlab.cli.display import show_scores_by_part
 
-    run = hetlab.load(given.run, given.seed)
+    run = hetlab.load(given.run, given.seed, given.device)
     _check_outputs([path for path in (out, given.embeddings) if path], run, given.data)
     predictor = run.on(given.data)
     predictions = predictor.predictions()

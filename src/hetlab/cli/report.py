@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import hetlab
 from hetlab.cli import even_if_unread
+from hetlab.cli.predict import add_device
 from hetlab.errors import require
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument(
         "logger", nargs="*", metavar="logger=wandb", help="also log to W&B, as in `hetlab train`"
     )
+    add_device(parser)
     given = parser.parse_intermixed_args(arguments)
     for setting in given.logger:
         holds = setting.startswith(("logger=", "logger."))
@@ -36,7 +38,7 @@ def main(arguments: Sequence[str]) -> None:
         from hetlab.config.compose import compose
 
         logger = compose(given.logger)["logger"]
-    show_report(report_on(given.folder, given.out, logger))
+    show_report(report_on(given.folder, given.out, logger, given.device))
 
 
 def report_after_sweep(folder: Path, logger: dict[str, Any]) -> None:
@@ -50,11 +52,15 @@ def report_after_sweep(folder: Path, logger: dict[str, Any]) -> None:
         show_report(report)
 
 
-def report_on(folder: Path, out: Path | None, logger: dict[str, Any] | None) -> "Report":
+def report_on(
+    folder: Path, out: Path | None, logger: dict[str, Any] | None, device: Any = None
+) -> "Report":
     """`logger` has the settings of that group."""
     from hetlab.studies.report import write_report
 
-    report = write_report(folder, out or folder / "report", lambda run: hetlab.load(run).on())
+    report = write_report(
+        folder, out or folder / "report", lambda run: hetlab.load(run, device=device).on()
+    )
     if logger:
         from hetlab.training.tracking import wandb_settings
 

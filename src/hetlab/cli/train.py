@@ -105,23 +105,18 @@ def _among_processes(settings: dict[str, Any], path: Path) -> Iterator[tuple[dic
     """Gives the settings, and whether this process is the first. Others say only what fails."""
     import torch
 
-    from hetlab.config import build
     from hetlab.config.checking import checked
-    from hetlab.training import cluster
+    from hetlab.training import cluster, devices
 
     trainer, rank, local_rank = checked(settings, may_distribute=True)["trainer"], 0, 0
     try:
         with ExitStack() as stack:
             if trainer.get("strategy") == "ddp":
-                accelerator = build.accelerator(trainer)
+                accelerator = devices.accelerator(trainer["accelerator"])
                 gpus = torch.cuda.device_count() if accelerator == "cuda" else 0
                 launcher, trainer = cluster.launcher_of(trainer, gpus)
-                devices, nodes = trainer["devices"], trainer["num_nodes"]
-                stack.enter_context(
-                    cluster.together(
-                        launcher, accelerator=accelerator, devices=devices, num_nodes=nodes
-                    )
-                )
+                counts = {key: trainer[key] for key in ("devices", "num_nodes")}
+                stack.enter_context(cluster.together(launcher, accelerator=accelerator, **counts))
                 if rank := launcher.global_rank():
                     local_rank = launcher.local_rank()
                     _remove_if_empty(path)

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import Checkpoint, ProgressBar
 from pytorch_lightning.loggers import Logger
@@ -26,6 +25,7 @@ from hetlab.graph import Schema
 from hetlab.models.base import NodeModel
 from hetlab.settings import USUAL_OPTIMIZER
 from hetlab.targets import built, locate, nested_targets
+from hetlab.training import devices
 
 Section = dict[str, Any]
 _OF_LIGHTNING = ("interval", "frequency", "monitor")
@@ -95,6 +95,7 @@ def trainer(
     callbacks: Sequence[Callback],
     loggers: Sequence[Logger],
     strategy: Strategy | None,
+    worker: int,
 ) -> Trainer:
     settings = {key: built(f"trainer.{key}", value) for key, value in config["trainer"].items()}
     named = {key: built(f"callbacks.{key}", x) for key, x in config["callbacks"].items() if x}
@@ -109,25 +110,23 @@ def trainer(
         "enable_model_summary": False,
         "num_sanity_val_steps": 0,
     }
-    settings["accelerator"] = accelerator(settings)
+    settings["accelerator"] = devices.accelerator(settings["accelerator"])
     if strategy:
         settings["strategy"] = strategy
     else:  # One process is alone and the first, even as one of a Slurm job's tasks.
         settings["plugins"] = [LightningEnvironment(), *_listed(settings.get("plugins"))]
+        if settings["accelerator"] == "cuda":
+            cards = devices.cards(settings["devices"])
+            settings["devices"] = [cards[worker % len(cards)]]
+        elif isinstance(settings["devices"], list):
+            raise HetlabError(
+                f"trainer.devices={settings['devices']} names GPUs, and none is used."
+            )
         rank_zero_only.rank = 0  # type: ignore[attr-defined]
     try:
         return Trainer(callbacks=callbacks, **usual | settings)
     except (MisconfigurationException, ValueError) as error:
         raise HetlabError(f"trainer: {error}") from error
-
-
-def accelerator(trainer: Section) -> str:
-    if trainer["accelerator"] == "auto":
-        # Lightning would pick Apple's MPS too, which lacks the sparse kernels.
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    if trainer["accelerator"] == "cuda" and not torch.cuda.is_available():
-        raise HetlabError("torch finds no CUDA device. Use trainer=cpu.")
-    return trainer["accelerator"]
 
 
 def _listed(value: Any) -> list[Any]:

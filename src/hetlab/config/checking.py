@@ -52,12 +52,18 @@ def _check_trainer(config: dict[str, Any], may_distribute: bool) -> None:
     for key, annotation in _TRAINER.items():
         check_value(f"trainer.{key}", trainer[key], annotation)
     check_arguments("trainer", {key: trainer[key] for key in trainer.keys() - _TRAINER}, Trainer)
-    precision, rule = trainer.get("precision"), "32, which the sparse kernels need"
-    require(precision in (None, 32, "32", "32-true"), "trainer.precision", rule, precision)
+    precision, rule = trainer.get("precision"), "32 or bf16-mixed"
+    require(
+        precision in (None, 32, "32", "32-true", "bf16", "bf16-mixed"),
+        "trainer.precision",
+        rule,
+        precision,
+    )
     if trainer.get("strategy") != "ddp":
         devices, nodes = trainer["devices"], trainer["num_nodes"]
-        single = devices == 1 or (isinstance(devices, list) and len(devices) == 1)
-        require(single, "trainer.devices", "1, or one GPU as in [2], unless trainer=ddp", devices)
+        single = devices == 1 or (isinstance(devices, list) and len(devices) <= workers)
+        rule = "1, or at most a GPU for each worker as in [2], unless trainer=ddp"
+        require(single, "trainer.devices", rule, devices)
         require(nodes == 1, "trainer.num_nodes", "1 unless trainer=ddp", nodes)
         return
     if not may_distribute:

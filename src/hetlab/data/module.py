@@ -106,6 +106,11 @@ class GraphData(LightningDataModule):
         if self.split == "random":
             vars(self).pop("labelled_graph", None)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker maps a cached graph from its file."""
+        left = {"labelled_graph", "_prepared"} if self.checksum else {"labelled_graph"}
+        return {k: x for k, x in vars(self).items() if k not in left} | {"trainer": None}
+
     def train_dataloader(self) -> OneBatch | SampledBatches:
         model = self.trainer.lightning_module if self.trainer else None
         return self.loader.training(self.batch(Split.TRAIN, self.graph), model, self.seed)

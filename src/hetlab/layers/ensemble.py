@@ -4,15 +4,11 @@ Networks" (2022): one round of alternating descent on
     ‖Z − H‖² + λ1 Σ_r μ_r tr(Zᵀ L_r Z) + λ2 ‖μ‖², with μ on the simplex  (Eq. 4).
 """
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hetlab.graph.structure.ensemble import RelationStack, Scaling
 from hetlab.layers.statistic import GraphStatistic
-
-_MAX_STEPS = 1000
-_TOLERANCE = 1e-6
 
 
 class EnsembleLayer(nn.Module):
@@ -30,26 +26,18 @@ class EnsembleLayer(nn.Module):
 
     def _coefficients(self, z: Tensor, messages: Tensor, relations: RelationStack) -> Tensor:
         s = relations.roughness(z, messages, self.scaling)
-        mu = mirror_descent(s.cpu().numpy(), self.lambda2 / self.lambda1)
-        return torch.from_numpy(mu).to(z)
+        return best_coefficients(s, self.lambda2 / self.lambda1).to(z)
 
 
-def mirror_descent(s: np.ndarray, penalty: float) -> np.ndarray:
-    """The μ on the simplex that minimises s·μ + penalty ‖μ‖²  (Eq. 5, by Algorithm 1).
+def best_coefficients(s: Tensor, penalty: float) -> Tensor:
+    """The μ on the simplex that minimises s·μ + penalty ‖μ‖²  (Eq. 5).
 
-    Algorithm 1's steps shrink as 1/√t, and need millions of rounds to settle. The objective is
-    smooth, so the step here is the inverse of its curvature at μ, and a few dozen are enough.
+    Algorithm 1 approaches it by mirror descent. It is also the projection of −s / (2 penalty) onto
+    the simplex, which one sort gives exactly, with no wait for the device.
     """
-    if not penalty or not np.isfinite(s).all():
-        return np.eye(1, len(s), int(s.argmin()))[0]
-    costs, logits = (s - s.min()) / (2 * penalty), np.zeros(len(s))
-    for _ in range(_MAX_STEPS):
-        mu = np.exp(logits)
-        mu /= mu.sum()
-        gradient = costs + mu
-        # At the optimum, every relation that has any weight has the least gradient.
-        if mu @ gradient - gradient.min() < _TOLERANCE:
-            break
-        logits -= gradient / mu.max()
-        logits -= logits.max()
-    return mu
+    ranks = torch.arange(1, len(s) + 1, device=s.device)
+    if not penalty:
+        return (ranks == s.argmin() + 1).to(s.dtype)
+    gains = (s.min() - s) / (2 * penalty)
+    threshold = ((gains.sort(descending=True).values.cumsum(0) - 1) / ranks).max()
+    return (gains - threshold).clamp(min=0)

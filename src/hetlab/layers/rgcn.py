@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from hetlab.graph.structure.routes import BasisLayout, BasisRoute, RelationTiles, table_layout
 from hetlab.layers.lookup import lookup
 from hetlab.ops import SparseMatrix
+from hetlab.ops.precision import full_precision
 
 
 def _glorot(*shape: int) -> nn.Parameter:
@@ -33,6 +34,7 @@ class RelationalConvolution(nn.Module):
         self.root = _glorot(hidden, hidden)
         self.bias = nn.Parameter(torch.zeros(hidden))
 
+    @full_precision
     def matrices(self) -> Tensor:
         """Every W_r, then W_0."""
         if self.weight is None:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from hetlab.graph import Schema
 from hetlab.graph.metapaths import MetaPath
 from hetlab.layers.aggregators import make_aggregator
+from hetlab.ops.precision import full_precision
 
 
 class PathAttention(nn.Module):
@@ -26,7 +27,7 @@ class PathAttention(nn.Module):
         weights = self.aggregator(
             stacked.flatten(0, 1), lambda scores: scores.view(paths, nodes).sum(1) / max(nodes, 1)
         )
-        return torch.tensordot(weights, stacked, dims=1)
+        return full_precision(torch.tensordot)(weights, stacked, dims=1)
 
     def weights(self, schema: Schema) -> dict[str, float]:
         """β in the latest evaluation pass, by the path's label."""

@@ -19,6 +19,7 @@ from hetlab.layers.statistic import GraphStatistic
 from hetlab.models.bookkeeping import Bookkeeping
 from hetlab.models.checkpoint import description, read_checkpoint
 from hetlab.models.optimizer import LazyAdam
+from hetlab.ops.precision import widened
 from hetlab.settings import NonNegative, Positive
 from hetlab.targets import built, check_storable, locate
 from hetlab.tasks import TASKS, EpochScores, Task
@@ -120,8 +121,8 @@ class NodeModel(LightningModule):
 
     def logits(self, batch: Batch) -> Tensor:
         if type(self).forward is NodeModel.forward:
-            return self.classify(self.states(batch))
-        return self(batch.graph).index_select(0, batch.nodes)
+            return widened(self.classify(self.states(batch)))
+        return widened(self(batch.graph).index_select(0, batch.nodes))
 
     def loss(self, batch: Batch) -> Tensor:
         ready, self._next_step = self._next_step, None

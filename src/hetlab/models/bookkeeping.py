@@ -45,11 +45,13 @@ class Bookkeeping(Callback):
 
     def on_train_batch_end(self, trainer: Trainer, model: Any, outputs: Any, *_: Any) -> None:
         if outputs and "loss" in outputs:
-            self.train_losses.append(outputs["loss"].detach())
+            self.train_losses.append(outputs["loss"].detach() * trainer.accumulate_grad_batches)
 
     def on_validation_start(self, trainer: Trainer, model: Any) -> None:
-        only = [model.task.monitor] if trainer.state.fn == "fit" else []
-        model.epoch_scores.start(model.task, *([] if trainer.sanity_checking else only))
+        if trainer.state.fn == "fit":
+            model.epoch_scores.start(model.task, model.task.monitor, train_losses=self.train_losses)
+        else:
+            model.epoch_scores.start(model.task)
 
     def on_validation_batch_end(
         self, trainer: Trainer, model: Any, outputs: Any, batch: Batch, index: int, *_: int
@@ -60,11 +62,7 @@ class Bookkeeping(Callback):
                 model.epoch_scores.update(model.validation_logits(batch), batch.labels)
 
     def on_validation_epoch_end(self, trainer: Trainer, model: Any) -> None:
-        logged = _named("val", model.epoch_scores)
-        if self.train_losses:
-            total = torch.stack(self.train_losses).mean() * trainer.accumulate_grad_batches
-            logged = {"train_loss": total, **logged}
-        model.log_dict(logged, batch_size=1)
+        model.log_dict(_named("val", model.epoch_scores), batch_size=1)
 
     def on_test_start(self, trainer: Trainer, model: Any) -> None:
         model.epoch_scores.start(model.task)
@@ -78,4 +76,7 @@ class Bookkeeping(Callback):
 
 
 def _named(stage: str, scores: EpochScores) -> dict[str, Any]:
-    return {f"{stage}_{name}": value for name, value in scores.compute().items()}
+    """As tensors on the CPU: Lightning would send a number to the device, and wait to read it."""
+    found = {name: torch.tensor(value) for name, value in scores.compute().items()}
+    trained = {"train_loss": found.pop("train_loss")} if "train_loss" in found else {}
+    return trained | {f"{stage}_{name}": value for name, value in found.items()}

@@ -12,6 +12,7 @@ from hetlab import __version__
 from hetlab.errors import HetlabError
 from hetlab.files import atomic_path
 from hetlab.migration import upgraded_checkpoint
+from hetlab.ops.transfer import on_host
 from hetlab.targets import dotted_path
 
 FORMAT_VERSION = 2
@@ -31,7 +32,7 @@ def description(model: Any) -> dict[str, Any]:
 
 def save_weights(model: Any, state: dict[str, Tensor], path: Path, **facts: int) -> None:
     """As `Trainer.save_checkpoint(weights_only=True)`, for a `state` of an earlier epoch."""
-    stored = description(model) | facts | {"state_dict": {k: v.cpu() for k, v in state.items()}}
+    stored = description(model) | facts | {"state_dict": on_host(dict(state))}
     stored["hyper_parameters"] = model.settings
     stored["pytorch-lightning_version"] = pytorch_lightning.__version__
     with atomic_path(path) as scratch:

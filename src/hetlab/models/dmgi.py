@@ -14,6 +14,7 @@ from hetlab.layers.inputs import glorot
 from hetlab.layers.projection import TypeInput
 from hetlab.models.base import NodeModel
 from hetlab.ops import Features, SparseMatrix
+from hetlab.ops.precision import full_precision
 from hetlab.settings import Count, NonNegative, Positive, Rate
 
 
@@ -128,6 +129,7 @@ class DMGI(NodeModel):
         consensus = ((real - shuffled) * (real + shuffled - 2 * self.consensus)).sum()
         return sum(self._infomax(*each) for each in encoded) + self.alpha * consensus
 
+    @full_precision
     def _infomax(self, real: Tensor, shuffled: Tensor) -> Tensor:
         summary = self.discriminator @ real.mean(0).sigmoid()
         yes, no = (h @ summary + self.discriminator_bias for h in (real, shuffled))

@@ -25,6 +25,7 @@ from hetlab.layers.inputs import glorot
 from hetlab.layers.lookup import mixed_rows
 from hetlab.layers.projection import TypeInput
 from hetlab.models.base import NodeModel
+from hetlab.ops.precision import full_precision
 from hetlab.settings import Count, Rate
 from hetlab.tasks import TASKS
 
@@ -78,7 +79,8 @@ class SemanticFusion(nn.Module):
     def forward(self, h: Tensor) -> Tensor:
         mapped = self.query_key_value(h.flatten(0, 1)).unflatten(0, h.shape[:2])
         q, k, v = mapped.split(self.widths, dim=2)
-        return torch.baddbmm(h, self.gamma * (q @ k.mT * q.shape[2] ** -0.5).softmax(2), v)
+        attention = ((q @ k.mT).to(h.dtype) * q.shape[2] ** -0.5).softmax(2)
+        return full_precision(torch.baddbmm)(h, self.gamma * attention, v)
 
 
 class SeHGNN(NodeModel):

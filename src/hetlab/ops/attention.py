@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hetlab.ops.dense import matmul, weight_gradient
+from hetlab.ops.precision import full_precision
 from hetlab.ops.sparse import SparseMatrix, SparsePattern, edge_dot, select
 
 _SAFE_SCORE = 30
@@ -29,11 +30,13 @@ def edge_attention(
     return SparseMatrix(pattern, drop(row_softmax(pattern, scores))) @ values
 
 
+@full_precision
 def end_sums(pattern: SparsePattern, receiver: Tensor, sender: Tensor) -> Tensor:
     """receiver[k, u] + sender[k, v], as heads × entries (u, v)."""
     return _EndSums.apply(pattern, receiver.T[: pattern.shape[0]].T, sender)
 
 
+@full_precision
 def additive_attention(
     pattern: SparsePattern,
     values: Tensor,
@@ -54,6 +57,7 @@ def counted(scores: Tensor, weights: Tensor | None) -> Tensor:
     return scores if weights is None else scores + weights.log()
 
 
+@full_precision
 def row_softmax(pattern: SparsePattern, scores: Tensor) -> Tensor:
     """The softmax of the scores within each row, for each head. Scores of any size are safe."""
     return _RowSoftmax.apply(pattern, scores)

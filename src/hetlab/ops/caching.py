@@ -34,6 +34,9 @@ class Memo:
                 memory[key] = build(self, *arguments)
         return memory[key]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_derived"}
+
     @property
     def has_derived(self) -> bool:
         return bool(vars(self).get("_derived"))

@@ -12,6 +12,7 @@ from torch.nn.grad import conv2d_weight
 from torch.utils.checkpoint import checkpoint
 
 from hetlab.ops.memory import SCALE_FACTOR
+from hetlab.ops.precision import is_mixed
 from hetlab.ops.sparse import Features, SparseMatrix
 
 # Below this many multiplications, setting up a oneDNN call costs more than it saves.
@@ -48,6 +49,9 @@ def linear(x: Features, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x W + b, for dense or sparse rows x. The weight is inputs × outputs."""
     if isinstance(x, SparseMatrix):
         return x @ weight if bias is None else (x @ weight).add_(bias)
+    if is_mixed():
+        product = (x @ weight).to(weight.dtype)
+        return product if bias is None else product + bias
     return _Linear.apply(x, weight, bias)
 
 
@@ -60,6 +64,8 @@ def tanh_scores(x: Tensor, weight: Tensor, bias: Tensor, query: Tensor) -> Tenso
 
 
 def _tanh_scores(x: Tensor, weight: Tensor, bias: Tensor, query: Tensor) -> Tensor:
+    if is_mixed():
+        return linear(linear(x, weight, bias).tanh(), query[:, None]).squeeze(1)
     return _TanhScores.apply(x, weight, bias, query)
 
 

@@ -17,6 +17,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hetlab.ops.caching import cached_property
+from hetlab.ops.precision import full_precision, widened
 
 _VECTOR = 8
 """Torch takes a shorter dot product more slowly than one padded to this length."""
@@ -41,7 +42,11 @@ class SparsePattern:
 
     @cached_property
     def row_sizes(self) -> Tensor:
-        return torch.bincount(self.rows, minlength=self.shape[0])
+        if self.rows.is_cpu:
+            return torch.bincount(self.rows, minlength=self.shape[0])
+        # A bincount would wait for the device, to learn the size of its result.
+        every_row = torch.arange(self.shape[0] + 1, device=self.rows.device)
+        return torch.searchsorted(self.rows.contiguous(), every_row).diff()
 
     @cached_property
     def offsets(self) -> Tensor:
@@ -51,6 +56,12 @@ class SparsePattern:
     def transposed(self) -> tuple[SparsePattern, Tensor]:
         """The transpose's pattern, and the order in which it holds this one's entries."""
         return SparsePattern.sorting(self.columns, self.rows, (self.shape[1], self.shape[0]))
+
+    @cached_property
+    def coalesced(self) -> tuple[SparsePattern, Tensor]:
+        """With sorted columns and no repeats, and which of its entries each of these is."""
+        keys, entry = (self.rows * self.shape[1] + self.columns).unique(return_inverse=True)
+        return SparsePattern(keys // self.shape[1], keys % self.shape[1], self.shape), entry
 
     @cached_property
     def keys(self) -> tuple[Tensor, Tensor]:
@@ -92,7 +103,10 @@ class SparseMatrix:
         pattern, order = self.pattern.transposed
         return SparseMatrix(pattern, select(self.values, order))
 
+    @full_precision
     def __matmul__(self, dense: Tensor) -> Tensor:
+        if (values := widened(self.values)) is not self.values:
+            return SparseMatrix(self.pattern, values) @ dense
         if dense.dim() == 1:
             return self.pattern.row_sum(self.values * dense.index_select(0, self.pattern.columns))
         return _Product.apply(self, self.values, dense)
@@ -109,6 +123,7 @@ class SparseMatrix:
 Features = Tensor | SparseMatrix
 
 
+@full_precision
 def edge_dot(
     pattern: SparsePattern, left: Tensor, right: Tensor, heads: int | None = None
 ) -> Tensor:
@@ -164,12 +179,18 @@ def _product(matrix: SparseMatrix, dense: Tensor) -> Tensor:
 
 def _edge_dot(pattern: SparsePattern, left: Tensor, right: Tensor, shape: Sequence[int]) -> Tensor:
     """`shape` is that of one entry's result: () or (heads,)."""
+    if not len(pattern.rows):
+        return left.new_zeros(*shape, 0)
+    # cuSPARSE promises nothing for repeated entries, and the CPU has no room for very many.
+    if not left.is_cpu or len(pattern.rows) > math.prod(pattern.shape):
+        distinct, entry = pattern.coalesced
+        return _sampled_product(distinct, left, right, shape).index_select(-1, entry)
+    return _sampled_product(pattern, left, right, shape)
+
+
+def _sampled_product(pattern: SparsePattern, left: Tensor, right: Tensor, shape: Any) -> Tensor:
     heads, entries = math.prod(shape), len(pattern.rows)
     left, right = _by_head(left, heads), _by_head(right, heads)
-    if entries > math.prod(pattern.shape):
-        # Only repeated entries get here, and sampled_addmm has no room for them.
-        dots = left.unflatten(0, (heads, -1)) @ right.unflatten(0, (heads, -1)).mT
-        return dots[:, pattern.rows, pattern.columns].reshape(*shape, entries)
     if (missing := _VECTOR - left.shape[1]) > 0:
         left, right = F.pad(left, (0, missing)), F.pad(right, (0, missing))
     columns, offsets = _stacked(pattern, heads)

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hetlab.ops.dense import linear
+from hetlab.ops.precision import full_precision
 from hetlab.ops.sparse import SparsePattern
 
 _ROWS = 256
@@ -60,9 +61,11 @@ class Tiles:
             tiles.append((rows, columns, block))
         return cls(tiles, pattern.shape)
 
+    @full_precision
     def __matmul__(self, dense: Tensor) -> Tensor:
         return _Product.apply(self, dense)
 
+    @full_precision
     def attention(self, receiver: Tensor, sender: Tensor, values: Tensor, slope: float) -> Tensor:
         """out[h, u] = Σ_v softmax_v(LeakyReLU(receiver[h, u] + sender[h, v])) values[h, v].
 

@@ -23,6 +23,7 @@ from hetlab.errors import HetlabError
 from hetlab.files import atomic_path
 from hetlab.studies.identity import code_digest
 from hetlab.train import train
+from hetlab.training.devices import name_of
 from hetlab.training.folder import RunFolder
 from hetlab.training.resuming import finished_seeds
 
@@ -45,6 +46,8 @@ class JobRecord:
     peak_memory_mib: float | None = None
     undisturbed: bool = False
     """Whether it was timed while nothing else ran on the machine."""
+    device: str | None = None
+    peak_device_memory_mib: float | None = None
 
     @classmethod
     def load(cls, folder: Path) -> "JobRecord | None":
@@ -72,6 +75,8 @@ class Job:
     timed: bool = False
     workers: int = 1
     """Of its own seeds at once."""
+    worker: int = 0
+    """Its number among the jobs that run at once, which decides its cards."""
 
     @property
     def lock(self) -> FileLock:
@@ -136,6 +141,7 @@ class Job:
                     self.folder,
                     data,
                     seeds=self.seeds,
+                    first_worker=self.worker * self.workers,
                     callbacks=[meter],
                     shows_progress=False,
                 )
@@ -171,6 +177,7 @@ class _Meter(Callback):
 
     def on_fit_start(self, trainer: Trainer, model: Any) -> None:
         self.ends: list[float] = []
+        self.device = trainer.strategy.root_device
 
     def on_train_epoch_end(self, trainer: Trainer, model: Any) -> None:
         self.ends.append(time.perf_counter())
@@ -187,6 +194,10 @@ class _Meter(Callback):
         if spans := [after - before for before, after in pairwise(self.ends)]:
             record.epoch_ms = 1000 * median(spans)
         record.peak_memory_mib = max(_peak_memory_mib(), record.peak_memory_mib or 0)
+        record.device = name_of(self.device)
+        if self.device.type != "cpu":
+            peak = torch.cuda.max_memory_allocated(self.device.index) / 2**20
+            record.peak_device_memory_mib = max(peak, record.peak_device_memory_mib or 0)
         record.save(self.job.folder)
         return record.epoch_ms
 

@@ -76,6 +76,7 @@ def _launcher(
 
 
 def _work(jobs: Sequence[Job], mailbox: Path, config: DictConfig) -> None:
+    jobs[config.job].worker = config.job
     outcome = Child(jobs[config.job].train).outcome()
     with atomic_path(mailbox / f"{config.job}.json") as scratch:
         scratch.write_text(json.dumps([outcome.status, outcome.reason]), "utf-8")

@@ -19,6 +19,7 @@ from hetlab.studies.identity import code_digest, content_checksum, machine, run_
 from hetlab.studies.job import Job, JobRecord
 from hetlab.studies.processes import Child, Outcome
 from hetlab.studies.record import FILE_NAME, Axes, Cell, Study
+from hetlab.training.devices import name_of, named_device
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +41,13 @@ class Planner:
             data = build.data(settings["dataset"])
             self._data[name] = data, data.checksum or _checksum_by_reading(data)
         (data, checksum), timed = self._data[name], request.experiment.timed
+        device = settings["trainer"]["accelerator"]
+        if not self.command.has_launcher:  # Its workers' cards cannot be seen from here.
+            device = name_of(named_device(device))
         own = None if request.store else [settings[each] for each in OWN_IN_PLAIN_SWEEPS]
         if own and "report" in cell.axes:  # One job for both cells would lose the second's report.
             own.append(cell.axes["report"])
-        key = run_key(settings, data, checksum, machine() if timed else None, own)
+        key = run_key(settings, data, checksum, device, machine() if timed else None, own)
         names = (settings[section]["name"] for section in ("model", "dataset"))
         folder = (request.store or request.folder).absolute() / "_".join([*names, key[:12]])
         seeds, limit = [*build.seeds(settings)], self.command.time_limit
@@ -114,8 +118,8 @@ class Plan:
         # Until its job starts, a plain sweep's folder may still hold another run.
         relative = os.path.relpath(job.folder.resolve(), self.request.folder.resolve())
         cell.run = Path(relative).as_posix() if record or self.request.store else None
-        cell.epoch_ms = record.epoch_ms if record else None
-        cell.peak_memory_mib = record.peak_memory_mib if record else None
+        for name in ("epoch_ms", "peak_memory_mib", "device", "peak_device_memory_mib"):
+            setattr(cell, name, getattr(record, name, None))
         if record and kept == cell.seeds:
             disturbed = job.timed and not record.undisturbed
             cell.status, cell.reason = "done", _DISTURBED if disturbed else None

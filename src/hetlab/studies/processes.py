@@ -1,8 +1,6 @@
 """A process for each job, so that a crash or a kill for memory is that job's alone."""
 
-import multiprocessing
 import signal
-import sys
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,10 +14,8 @@ from filelock import Timeout
 from hetlab.errors import HetlabError, NoSuchCombination
 from hetlab.studies.job import Job, OverTheLimit
 from hetlab.studies.record import Status
-from hetlab.training.workers import leave_with_parent
+from hetlab.training.processes import Work, context, leave_with_parent, starting
 
-# A fork has torch imported already. It is safe since this process computes nothing itself.
-_CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 _SECONDS_TO_STOP = 3
 
 
@@ -53,9 +49,10 @@ class Child:
     """Calls `work` in a new process, which does not outlive this one."""
 
     def __init__(self, work: Callable[[], Any]) -> None:
-        self.answer, sender = _CONTEXT.Pipe(duplex=False)
-        self.process = _CONTEXT.Process(target=_serve, args=(work, sender))
-        self.process.start()
+        self.answer, sender = context().Pipe(duplex=False)
+        self.process = context().Process(target=_serve, args=(Work(work), sender))
+        with starting():
+            self.process.start()
         sender.close()
 
     def outcome(self) -> Outcome:
@@ -78,6 +75,7 @@ def run_here(jobs: Sequence[Job], workers: int, watcher: Watcher) -> None:
         while waiting or running:
             while len(running) < workers and (job := next(filter(_is_free, waiting), None)):
                 waiting.remove(job)
+                job.worker = min(set(range(workers)) - {each.worker for each in running.values()})
                 watcher.started(job)
                 running[Child(job.train)] = job
             wait([child.answer for child in running], timeout=1)
@@ -100,13 +98,13 @@ def _is_free(job: Job) -> bool:
         return False
 
 
-def _serve(work: Callable[[], Any], sender: Connection) -> None:
+def _serve(work: Work, sender: Connection) -> None:
     leave_with_parent()
     with suppress(OSError):
         # Short of memory, Linux then kills a job, and not the sweep or another program.
         Path("/proc/self/oom_score_adj").write_text("1000")
     try:
-        sender.send(Outcome("done", value=work()))
+        sender.send(Outcome("done", value=work.call()))
     except KeyboardInterrupt:
         sender.send(Outcome("failed", "It was interrupted."))
     except Exception as error:

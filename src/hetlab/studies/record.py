@@ -37,6 +37,10 @@ class Cell:
     """The median, of a training step with its evaluation pass."""
     overrides: list[str] = field(default_factory=list)
     """With these, `hetlab train` trains the same model."""
+    device: str | None = None
+    """The name of the card, or `cpu`."""
+    peak_device_memory_mib: float | None = None
+    """Of its tensors on the card."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,8 @@ class Published:
 class Table:
     kind: Literal["scores", "efficiency", "correlation"]
     """`scores`: the mean and deviation of `measures`.
-    `efficiency`: `measures` are among `epoch_ms`, `peak_memory_mib` and `parameters`.
+    `efficiency`: `measures` are among `epoch_ms`, `peak_memory_mib`, `peak_device_memory_mib`
+    and `parameters`.
     `correlation`: the score with each value of `dataset.relations` alone, against the coefficient
     that the cell with all relations gives to the relations of that run; and Pearson's r."""
     title: str = ""

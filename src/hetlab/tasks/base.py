@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import torch
@@ -11,6 +11,7 @@ from torchmetrics import Metric
 
 from hetlab.errors import HetlabError, unknown
 from hetlab.graph import Schema
+from hetlab.ops.transfer import on_host
 from hetlab.settings import LOWER_IS_BETTER
 
 Scorer = Callable[[Tensor, Tensor, Tensor], Tensor | None]
@@ -124,7 +125,9 @@ class Task(nn.Module, ABC):
 
     def scores(self, estimates: Tensor, labels: Tensor, *only: str) -> dict[str, float]:
         """All scores, or `only` some. The monitored one comes first."""
-        given = estimates, self.decide(estimates), labels
+        return self.scores_of((estimates, self.decide(estimates), labels), *only)
+
+    def scores_of(self, given: tuple[Tensor, Tensor, Tensor], *only: str) -> dict[str, float]:
         found = {name: self.scorers[name](*given) for name in only or [self.monitor, *self.scorers]}
         return {name: value.item() for name, value in found.items() if value is not None}
 
@@ -142,18 +145,23 @@ class EpochScores(Metric):
         for name in ("logits", "labels"):
             self.add_state(name, [], dist_reduce_fx="cat")
 
-    def start(self, task: Task, *only: str) -> None:
+    def start(self, task: Task, *only: str, train_losses: Sequence[Tensor] = ()) -> None:
         """Begin an epoch, for all of the task's scores or `only` some."""
         self.reset()
-        self.asked = task, only
+        self.asked, self.train_losses = (task, only), list(train_losses)
 
     def update(self, logits: Tensor, labels: Tensor) -> None:
         self.logits.append(logits.detach())
         self.labels.append(labels)
 
     def compute(self) -> dict[str, float]:
+        """Scores are counted on the CPU, so that an epoch waits for the device only once."""
         (task, only), logits, labels = self.asked, torch.cat(self.logits), torch.cat(self.labels)
-        scores = task.scores(task.estimates(logits), labels, *only)
+        estimates, losses = task.estimates(logits), {"loss": task.evaluation_loss(logits, labels)}
+        if self.train_losses:
+            losses["train_loss"] = torch.stack(self.train_losses).mean()
+        losses, given = on_host((losses, (estimates, task.decide(estimates), labels)))
+        scores = task.scores_of(given, *only)
         for name in set(only) - scores.keys():
             raise HetlabError(f"The validation labels are too few or too alike for metric={name}.")
-        return {"loss": task.evaluation_loss(logits, labels).item(), **scores}
+        return {name: loss.item() for name, loss in losses.items()} | scores

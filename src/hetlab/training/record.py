@@ -16,6 +16,7 @@ from hetlab.graph import Split
 from hetlab.models.base import NodeModel
 from hetlab.tasks import TASKS
 from hetlab.training.cluster import is_first
+from hetlab.training.devices import name_of
 from hetlab.training.folder import RunFolder
 from hetlab.training.predictions import MeanOverSeeds, prediction_columns, write_csv
 from hetlab.training.result import Result, SeedResult
@@ -78,6 +79,7 @@ class ScoreAtEnd(Callback):
             sum(each.numel() for each in model.parameters() if each.requires_grad),
             model.relation_weights(),
             model.metric,
+            name_of(trainer.strategy.root_device),
         )
         log_summary(trainer.loggers, result)
         self.outcome = SeedOutcome.of(result, estimates, data, model)

@@ -28,6 +28,7 @@ class SeedResult:
     relation_weights: dict[str, dict[str, float]]
     metric: str | None = None
     """What chose the epoch, if `metric=` named it."""
+    device: str | None = None
 
 
 @dataclass

@@ -20,6 +20,7 @@ from hetlab.errors import HetlabError
 from hetlab.files import atomic_path
 from hetlab.migration import upgraded_config
 from hetlab.models.checkpoint import read_checkpoint
+from hetlab.ops.transfer import on_host
 from hetlab.settings import deciding_settings
 from hetlab.training.cluster import from_first, gathered, is_first
 from hetlab.training.folder import RunFolder
@@ -28,6 +29,7 @@ from hetlab.training.tracking import Curves
 
 _SECONDS_BETWEEN_WRITES = 5
 _SHARE_SPENT_WRITING = 0.01
+_ON_DEVICE = {"state_dict", "optimizer_states", "callbacks"}
 _AFRESH = "Leave out resume=true to start afresh."
 
 
@@ -112,8 +114,12 @@ class Resumable(Callback):
         spent = time.perf_counter() - now
         self._due = now + max(_SECONDS_BETWEEN_WRITES, spent / _SHARE_SPENT_WRITING)
 
+    def on_save_checkpoint(self, trainer: Trainer, model: Any, checkpoint: dict[str, Any]) -> None:
+        """torch.save would wait for the device once for each tensor."""
+        checkpoint |= on_host({key: checkpoint[key] for key in checkpoint.keys() & _ON_DEVICE})
+
     def state_dict(self) -> dict[str, Any]:
-        generators = gathered(_generator_states())
+        generators = gathered(_generator_states(self._trainer.strategy.root_device))
         if not self.path:
             return {}
         curves = ""
@@ -129,7 +135,8 @@ class Resumable(Callback):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        _set_generator_states(state["generators"][self._trainer.global_rank])
+        own = state["generators"][self._trainer.global_rank]
+        _set_generator_states(own, self._trainer.strategy.root_device)
         if not self.path:
             return
         _check_data(self.path, state["data_checksum"], self.checksum)
@@ -169,19 +176,19 @@ def _passing_on_interrupts(trainer: Trainer) -> Iterator[None]:
         raise KeyboardInterrupt from None
 
 
-def _generator_states() -> dict[str, Any]:
+def _generator_states(device: torch.device) -> dict[str, Any]:
     numpy: Any = np.random.get_state()
     return {
         "python": random.getstate(),
         "numpy": (numpy[0], numpy[1].tolist(), *numpy[2:]),
         "torch": torch.get_rng_state(),
-        "cuda": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
+        "cuda": [torch.cuda.get_rng_state(device)] if device.type == "cuda" else [],
     }
 
 
-def _set_generator_states(states: dict[str, Any]) -> None:
+def _set_generator_states(states: dict[str, Any], device: torch.device) -> None:
     random.setstate(states["python"])
     np.random.set_state(states["numpy"])
     torch.set_rng_state(states["torch"])
-    if torch.cuda.is_available():
-        torch.cuda.set_rng_state_all(states["cuda"][: torch.cuda.device_count()])
+    if device.type == "cuda" and states["cuda"]:
+        torch.cuda.set_rng_state(states["cuda"][0], device)

@@ -1,22 +1,22 @@
 """Training seeds side by side, each on one core. Small graphs gain little from more threads."""
 
 import multiprocessing
-import os
 import signal
-import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from multiprocessing.synchronize import Event
 from typing import Any, TypeVar
 
 import torch
 from pytorch_lightning import Callback, Trainer
 
 from hetlab.errors import HetlabError
+from hetlab.training import processes
 from hetlab.training.progress import SeedProgress
 
 Outcome = TypeVar("Outcome")
+FitSeed = Callable[[int, Callback, int], Outcome]
+"""Takes the seed, a callback that watches it, and the worker's number."""
 
 
 class _Worker(Callback):
@@ -24,13 +24,16 @@ class _Worker(Callback):
 
     current: "_Worker"
 
-    def __init__(self, train: Callable[[int, Callback], Any], stop: Event) -> None:
-        self.train, self.stop = train, stop
+    def __init__(self, fit: processes.Work, stop: Any, started: Any) -> None:
+        self.fit, self.stop, self.started = fit, stop, started
 
     def start(self) -> None:
         _Worker.current = self
         torch.set_num_threads(1)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
+        with self.started.get_lock():
+            self.number = self.started.value
+            self.started.value += 1
 
     def check(self) -> None:
         parent = multiprocessing.parent_process()
@@ -42,23 +45,20 @@ class _Worker(Callback):
 
 
 def for_each_seed(
-    train: Callable[[int, Callback], Outcome], seeds: Sequence[int], workers: int, shown: bool
+    fit: FitSeed[Outcome], seeds: Sequence[int], workers: int, shown: bool, first: int
 ) -> Generator[Outcome, None, None]:
-    """`train(seed, callback)` for each seed, in the order in which they finish."""
-    if workers > 1 and seeds:
-        yield from _side_by_side(train, seeds, workers)
-    else:
+    """The outcomes, in the order in which the seeds finish. Workers are numbered from `first`."""
+    if workers == 1 or not seeds:
         for position, seed in enumerate(seeds, 1):
-            yield train(seed, SeedProgress(seed, position, len(seeds), shown))
-
-
-def _side_by_side(
-    train: Callable[[int, Callback], Outcome], seeds: Sequence[int], workers: int
-) -> Iterator[Outcome]:
-    worker = _Worker(train, multiprocessing.Event())
-    with ProcessPoolExecutor(min(workers, len(seeds)), initializer=worker.start) as pool:
+            yield fit(seed, SeedProgress(seed, position, len(seeds), shown), first)
+        return
+    context = processes.context()
+    worker = _Worker(processes.Work(fit), context.Event(), context.Value("i", first))
+    with ProcessPoolExecutor(min(workers, len(seeds)), context, worker.start) as pool:
         try:
-            for future in as_completed([pool.submit(_train, seed) for seed in seeds]):
+            with processes.starting():
+                futures = [pool.submit(_fit, seed) for seed in seeds]
+            for future in as_completed(futures):
                 yield future.result()
         except BrokenProcessPool as error:
             raise HetlabError("A worker was killed, likely for memory. Lower workers.") from error
@@ -66,18 +66,7 @@ def _side_by_side(
             worker.stop.set()
 
 
-def _train(seed: int) -> Any:
+def _fit(seed: int) -> Any:
     worker = _Worker.current
     worker.check()
-    return worker.train(seed, worker)
-
-
-def leave_with_parent() -> None:
-    """End this process as soon as the one that started it has ended, even by a kill."""
-
-    def watch() -> None:
-        parent: Any = multiprocessing.parent_process()
-        parent.join()
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+    return worker.fit.call(seed, worker, worker.number)

@@ -31,6 +31,8 @@ class Block(Graph):
     """Between positions in `numbers`, with the schema's relations."""
     sizes: Sequence[tuple[int, int]]
     """The numbers of nodes and of edges within 0, 1, 2, … hops of the seed nodes."""
+    drawn: Block | None = None
+    """The block on the CPU. Counting there spares the waits for a device."""
 
     def __post_init__(self) -> None:
         self.schema, self.dtype = self.source.schema, self.source.dtype
@@ -49,8 +51,10 @@ class Block(Graph):
 
     def to(self, device: torch.device) -> Block:
         """The whole graph stays where it is: only the rows that are read follow."""
+        if device == self.device:
+            return self
         links = self.links.apply(lambda x: x.to(device))
-        return replace(self, numbers=self.numbers.to(device), links=links)
+        return replace(self, numbers=self.numbers.to(device), links=links, drawn=self)
 
     def count(self, node_type: int) -> int:
         return len(self._members[node_type])
@@ -114,10 +118,11 @@ class Block(Graph):
             return self
         nodes, edges = self.sizes[hops]
         links = self.links.apply(lambda x: x[:edges])
-        return Block(self.whole, self.numbers[:nodes], links, self.sizes[: hops + 1])
+        drawn = self.drawn and self.drawn._within(hops)
+        return Block(self.whole, self.numbers[:nodes], links, self.sizes[: hops + 1], drawn)
 
     def _rows(self, x: Any, node_type: int) -> Any:
-        return rows_of(x, self._members[node_type].to(self.whole.device)).to(self.device)
+        return rows_of(x, (self.drawn or self)._members[node_type]).to(self.device)
 
     @cached_property
     def _types(self) -> Tensor:
@@ -127,6 +132,8 @@ class Block(Graph):
     @cached_property
     def _positions(self) -> Sequence[Tensor]:
         """By type, where its nodes are in `numbers`."""
+        if self.drawn:
+            return [each.to(self.device) for each in self.drawn._positions]
         return _grouped(self._types, len(self.schema.node_types))
 
     @cached_property
@@ -136,11 +143,13 @@ class Block(Graph):
 
     @cached_property
     def _receivers(self) -> list[int]:
-        types = self._types[: self.num_receivers]
+        types = (self.drawn or self)._types[: self.num_receivers]
         return torch.bincount(types, minlength=len(self.schema.node_types)).tolist()
 
     @cached_property
     def _by_relation(self) -> Sequence[Tensor]:
+        if self.drawn:
+            return [each.to(self.device) for each in self.drawn._by_relation]
         return _grouped(self.links.relation, len(self.schema.relations))
 
 

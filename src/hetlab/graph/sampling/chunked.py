@@ -55,8 +55,8 @@ class Chunked(Graph):
         return total / max(len(own), 1)
 
     def target_batches(self, nodes: Tensor, width: int) -> Iterator[tuple[Graph, Tensor | slice]]:
-        for part in nodes.split(max(self.size // width, 1)):
-            yield Block.of_targets(self.whole, part), slice(None)
+        for part in nodes.cpu().split(max(self.size // width, 1)):
+            yield Block.of_targets(self.whole, part).to(self.device), slice(None)
 
     def flat_index(self, node_types: Types) -> Tensor:
         return torch.arange(sum(map(self.count, node_types)), device=self.device)

@@ -9,6 +9,7 @@ from torch import Tensor
 from hetlab.graph.graph import Graph
 from hetlab.ops import Features, SparseMatrix, SparsePattern
 from hetlab.ops.caching import cached_property
+from hetlab.ops.precision import full_precision
 
 _FEW_RELATIONS = 8
 """Up to this many, a dense rows × relations matrix is smaller and faster than a sparse one."""
@@ -43,7 +44,8 @@ class Inbox:
 
         edges = [graph.edges[k] for k in incoming]
         column, node = torch.cat(edges, dim=1)
-        relation = torch.repeat_interleave(node.new_tensor([part.shape[1] for part in edges]))
+        sizes = node.new_tensor([part.shape[1] for part in edges])
+        relation = torch.repeat_interleave(sizes, output_size=len(node))
         start = node.new_tensor([start_of[graph.schema.relations[k].sender] for k in incoming])
         column += start[relation]
 
@@ -99,11 +101,13 @@ class Inbox:
             (2 * self.pattern.columns + 1) * self.relations + self._entry_relation,
         )
 
+    @full_precision
     def combine(self, messages: Tensor, weights: Tensor) -> Tensor:
         """Σ_k weights[k] h_{u,k} for each node, where the weights sum to 1."""
         row_weights = self._membership @ weights + self._idle
         return SparseMatrix(self._rows_of_nodes, row_weights) @ messages
 
+    @full_precision
     def relation_means(self, scores: Tensor) -> Tensor:
         """Each relation's mean score over all nodes, up to a constant that they all share."""
         return self._membership.T @ scores / max(self.nodes, 1)

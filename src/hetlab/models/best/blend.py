@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from hetlab.ops.precision import full_precision
 from hetlab.tasks import Task
 
 _BIAS_SPREAD = 0.3
@@ -25,9 +26,11 @@ class Blend(nn.Module):
         """`outputs` is members × nodes × classes."""
         return _mixed(outputs, self.weights, self.bias)
 
+    @full_precision
     @torch.enable_grad()
     def fit(self, outputs: Tensor, labels: Tensor, task: Task) -> None:
-        logs, bias = (torch.zeros_like(each, requires_grad=True) for each in self.buffers())
+        """The search reads a number at each step, so its arguments are to be on the CPU."""
+        logs, bias = (outputs.new_zeros(each.shape, requires_grad=True) for each in self.buffers())
         optimizer = torch.optim.LBFGS([logs, bias], max_iter=30, line_search_fn="strong_wolfe")
 
         def objective() -> Tensor:
@@ -48,5 +51,6 @@ def _weights(logs: Tensor) -> Tensor:
     return logs.clamp(max=_LARGEST_LOG).exp() / len(logs)
 
 
+@full_precision
 def _mixed(outputs: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
     return torch.einsum("m,mnc->nc", weights, outputs) + bias

@@ -1,5 +1,6 @@
 """Training the members in one run, and blending them."""
 
+import copy
 from typing import Any, Literal
 
 import torch
@@ -14,6 +15,7 @@ from hetlab.models.best.labels import PathLabels, label_paths
 from hetlab.models.best.member import Member
 from hetlab.models.best.recipe import MemberName, build_member, usual_members
 from hetlab.models.best.tree import LabelTree
+from hetlab.ops.transfer import on_host
 from hetlab.settings import Count, Rate
 
 
@@ -29,7 +31,6 @@ class Best(NodeModel):
     needs_whole_graph = "some of its members follow meta-paths through the whole graph"
     chosen_by_loss, epochs_per_review = True, 5
     reads_labels = True
-    steps_since_review: Tensor
 
     def __init__(
         self,
@@ -59,8 +60,14 @@ class Best(NodeModel):
         self.classify, self.hops = nn.Identity(), max(model.hops for model in models)
         self.patience, self.aim = member_patience, aim
         self.task.register_buffer("decision_weights", self.task.decision_weights)  # Now stored.
-        self.register_buffer("steps_since_review", torch.tensor(0))
+        self.steps_since_review = 0
         self._validation: tuple[Batch, Tensor] | None = None
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.steps_since_review)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.steps_since_review = int(state)
 
     def embed(self, graph: Graph) -> Tensor:
         readers = [each for each in self.members if not isinstance(each.live, PathLabels)]
@@ -95,7 +102,8 @@ class Best(NodeModel):
 
     def adapt(self, batch: Batch) -> None:
         super().adapt(batch)
-        self._validation = None
+        # In a list, or torch would take the copy for a part of the model.
+        self._validation, self._on_cpu = None, [copy.deepcopy(self.task).cpu()]
         for member in self.members:
             member.adapt(batch)
 
@@ -143,14 +151,14 @@ class Best(NodeModel):
         )
 
     def _review(self, batch: Batch, outputs: Tensor) -> None:
-        self.steps_since_review.zero_()
+        self.steps_since_review = 0
         for member, own in zip(self.members, outputs.unbind(1), strict=True):
             if not member.stopped and (better := member.review(batch, self.patience)) is not None:
                 own.copy_(better)
-        for blend, each in zip(self.blends, outputs, strict=True):
-            blend.fit(each, batch.labels, self.task)
+        (task,), (on_cpu, labels) = self._on_cpu, on_host((outputs, batch.labels))
+        for blend, each in zip(self.blends, on_cpu, strict=True):
+            blend.fit(each, labels, task)
         if self.aim == "macro_f1":
-            self.task.aim_at_macro_f1(
-                self.task.estimates(self._blended(outputs, batch)), batch.labels
-            )
+            task.aim_at_macro_f1(task.estimates(self._blended(outputs, batch).cpu()), labels)
+            self.task.decision_weights.copy_(task.decision_weights)
         self.trainer.should_stop |= not self._learning()

@@ -13,6 +13,7 @@ from hetlab.graph.metapaths import MetaPath, graded_metapaths
 from hetlab.graph.metapaths.propagation import path_means, summed_path_means, walk_ends
 from hetlab.models.best.inputs import with_normalised_words
 from hetlab.models.best.member import MemberModel
+from hetlab.ops.precision import full_precision
 
 _HOPS, _MOST_PATHS, _MOST_COLUMNS = 4, 24, 240
 """Columns are paths × classes. The limits hold for each length of path."""
@@ -63,7 +64,7 @@ class PathTerms(nn.Module):
         weight = self.weight * self.scales[:, None]
         values = ops.linear(self._inputs(graph), weight.flatten(1), None)
         by_path = values.unflatten(1, weight.shape[1:]).transpose(0, 1).contiguous()
-        shift = -torch.einsum("fp,fpc->c", self.centres, weight)
+        shift = -full_precision(torch.einsum)("fp,fpc->c", self.centres, weight)
         return list(zip(self.paths, by_path, strict=True)), shift
 
     def _inputs(self, graph: Graph) -> ops.Features:

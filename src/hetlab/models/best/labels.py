@@ -10,6 +10,7 @@ from hetlab.graph.metapaths import MetaPath, graded_metapaths
 from hetlab.graph.metapaths.propagation import path_means
 from hetlab.models.best.inputs import KnownLabels
 from hetlab.models.best.member import MemberModel
+from hetlab.ops.precision import full_precision
 
 _HOPS, _MOST_PATHS, _MOST_COLUMNS = 4, 100, 1000
 _FOLDS = 10
@@ -82,5 +83,6 @@ class PathLabels(MemberModel):
     def _votes(self, heard: Tensor) -> Tensor:
         return heard[..., :-1] / (heard[..., -1:] + self.doubts[:, None, None])
 
+    @full_precision
     def _tally(self, votes: Tensor) -> Tensor:
         return torch.einsum("p,pnc->nc", self.log_weights.exp() * self.scales, votes) + self.bias

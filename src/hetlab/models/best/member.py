@@ -1,6 +1,7 @@
 """One model of the ensemble, with its mean over epochs and its own early stopping."""
 
 import copy
+import math
 from typing import Any
 
 import torch
@@ -31,10 +32,6 @@ class MemberModel(NodeModel):
 class Member(nn.Module):
     """`live` is trained, `average` follows it, and `kept` is the best that the average has been."""
 
-    steps: Tensor
-    progress_step: Tensor
-    stopped: Tensor
-    best_loss: Tensor
     inverse_temperature: Tensor
 
     def __init__(self, model: MemberModel, averaging: float, self_trained: bool = False) -> None:
@@ -42,15 +39,20 @@ class Member(nn.Module):
         self.averaging, self.self_trained = averaging, self_trained
         self.live: Any = model
         self.average, self.kept = (copy.deepcopy(model).requires_grad_(False) for _ in range(2))
-        self.register_buffer("steps", torch.tensor(0))
-        self.register_buffer("progress_step", torch.tensor(0))
-        self.register_buffer("stopped", torch.tensor(False))
-        self.register_buffer("best_loss", torch.tensor(torch.inf))
+        self.steps, self.progress_step, self.stopped, self.best_loss = 0, 0, False, math.inf
         self.register_buffer("inverse_temperature", torch.tensor(1.0))
+
+    def get_extra_state(self) -> Tensor:
+        """These are no buffers, since each look at one would wait for the device."""
+        return torch.tensor([self.steps, self.progress_step, self.stopped, self.best_loss])
+
+    def set_extra_state(self, state: Tensor) -> None:
+        steps, progress_step, stopped, self.best_loss = state.tolist()
+        self.steps, self.progress_step, self.stopped = int(steps), int(progress_step), bool(stopped)
 
     @property
     def chosen(self) -> MemberModel:
-        return (self.kept if self.best_loss.isfinite() else self.average).eval()
+        return (self.kept if math.isfinite(self.best_loss) else self.average).eval()
 
     @torch.no_grad()
     def adapt(self, batch: Batch) -> None:
@@ -66,7 +68,7 @@ class Member(nn.Module):
     def follow(self) -> None:
         """Move the average towards the live weights, without a memory of the initial ones."""
         self.steps += 1
-        update = get_ema_multi_avg_fn(min(self.averaging, 1 - 1 / int(self.steps)))
+        update = get_ema_multi_avg_fn(min(self.averaging, 1 - 1 / self.steps))
         update([*self.average.parameters()], [*self.live.parameters()], self.steps)
 
     def review(self, batch: Batch, patience: int) -> Tensor | None:
@@ -77,15 +79,16 @@ class Member(nn.Module):
         outputs = self.average.eval().both_ways(batch.graph, batch.known)[:, batch.nodes]
         tried = torch.logspace(-4, 2, 25, base=2, device=outputs.device)
         losses = [self.live.task.loss(each * outputs[0], batch.labels) for each in tried]
-        loss, best = torch.stack(losses).min(0)
+        least, best = torch.stack(losses).min(0, keepdim=True)
+        loss = least.item()
         if loss < (1 - _LEAST_GAIN) * self.best_loss:
-            self.progress_step.copy_(self.steps)
-        self.stopped.copy_(self.steps - self.progress_step >= patience)
+            self.progress_step = self.steps
+        self.stopped = self.steps - self.progress_step >= patience
         if loss >= self.best_loss:
             return None
         self.kept.load_state_dict(self.average.state_dict())
-        self.best_loss.copy_(loss)
-        self.inverse_temperature.copy_(tried[best])
+        self.best_loss = loss
+        self.inverse_temperature.copy_(tried.index_select(0, best)[0])
         return self.inverse_temperature * outputs
 
     def forward(self, graph: Graph, known: Examples) -> Tensor:

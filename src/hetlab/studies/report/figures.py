@@ -129,6 +129,7 @@ def speed(results: Results, spec: Figure, name: str) -> Picture | None:
     legend(figure, handles)
     title = spec.title or "Score against the time of an epoch"
     caption = f"{plot.caption('Bars')} Times are those of the runs, whatever else the machine did."
+    caption = " ".join([caption, *results.measured_on()])
     return picture(figure, name, title, caption) if handles else None
 
 

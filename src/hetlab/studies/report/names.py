@@ -9,7 +9,7 @@ from hetlab.settings import LOWER_IS_BETTER
 from hetlab.studies.record import Axes
 
 RELATIONS, LABEL_FRACTION = "dataset.relations", "dataset.label_fraction"
-COSTS = ("epoch_ms", "peak_memory_mib", "parameters")
+COSTS = ("epoch_ms", "peak_memory_mib", "peak_device_memory_mib", "parameters")
 
 _BLUE, _ORANGE, _GREEN, _PINK, _SKY, _RED, _BLACK, _GREY = COLOURS
 # Paul Tol's muted colours extend them. Models that come close in colour differ in their markers.
@@ -49,8 +49,15 @@ _MEASURES = {
     "r2": "R²",
     "epoch_ms": "time per epoch",
     "peak_memory_mib": "peak memory",
+    "peak_device_memory_mib": "peak GPU memory",
 }
-_UNITS = {"epoch_ms": "ms", "peak_memory_mib": "MiB", "parameters": "", "silhouette": ""}
+_UNITS = {
+    "epoch_ms": "ms",
+    "peak_memory_mib": "MiB",
+    "peak_device_memory_mib": "MiB",
+    "parameters": "",
+    "silhouette": "",
+}
 
 
 def style(model: str) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -67,18 +67,25 @@ class Entry:
         scores, named = self.runs[0]["val"], self.runs[0].get("metric")
         return next(name for name in (named, "rmse", *scores) if name in scores)
 
+    @property
+    def device(self) -> str:
+        """Empty where it was not recorded."""
+        return " and ".join(sorted({run.get("device") or "" for run in self.runs} - {""}))
+
     def estimate(self, measure: str, part: str = "test", trimmed: bool = False) -> Estimate | None:
         values = self._values(measure, part) if self.counts else []
         return Estimate(values, trimmed) if values else None
 
     def _values(self, measure: str, part: str) -> list[float]:
+        if measure == "epoch_ms" and len({run.get("device") for run in self.runs}) > 1:
+            return []  # The time would be true of neither device.
         if measure == "epoch_ms":
             return [
                 self.cell.epoch_ms
                 or fmean(1000 * run["fit_seconds"] / run["epochs"] for run in self.runs)
             ]
-        if measure == "peak_memory_mib":
-            return [self.cell.peak_memory_mib] if self.cell.peak_memory_mib else []
+        if measure in ("peak_memory_mib", "peak_device_memory_mib"):
+            return list(filter(None, [getattr(self.cell, measure)]))
         if measure == "parameters":
             return [self.runs[0]["parameters"]]
         scores = [run[part][measure] for run in self.runs if measure in run[part]]
@@ -106,6 +113,22 @@ class Results:
     @cached_property
     def varying(self) -> list[str]:
         return [axis for axis in self.axes if len(grouped(self.entries, [axis])) > 1]
+
+    def by_device(self) -> list["Results"]:
+        """Times of different devices are never shown together. A cell without runs is in each."""
+        devices = dict.fromkeys(entry.device for entry in self.entries if entry.runs)
+        if len(devices) < 2:
+            return [self]
+        entries, found = [self._entry(cell) for cell in self.study.cells], []
+        for device in devices:
+            cells = [each.cell for each in entries if each.device == device or not each.runs]
+            found.append(Results(replace(self.study, cells=cells), self.folder))
+        return found
+
+    def measured_on(self) -> list[str]:
+        """A sentence for a table or figure of times, if their device was recorded."""
+        devices = {entry.device for entry in self.entries} - {""}
+        return [f"Device: {device}." for device in devices]
 
     def part(self, wanted: str = "test") -> str:
         """Validation stands in for test where no run has test nodes."""

@@ -51,7 +51,7 @@ class Score:
     def theirs(self) -> Text:
         if self.published is None:
             return Text()
-        whole = self.measure in ("peak_memory_mib", "parameters")
+        whole = self.measure in ("peak_memory_mib", "peak_device_memory_mib", "parameters")
         figures = [x for x in (self.published.value, self.published.deviation) if x is not None]
         return Text(" ± ".join(f"{x:,.0f}" if whole else f"{x:,}" for x in figures), faint=True)
 

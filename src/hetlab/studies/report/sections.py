@@ -47,15 +47,17 @@ def section_of(results: Results, namer: Namer, open_run: RunOpener) -> Section:
         return namer(f"{section.name}_{kind}")
 
     for figure in figures:
-        _draw(section, results, figure, name(figure.kind), open_run)
+        for alike in results.by_device() if figure.kind == "speed" else [results]:
+            _draw(section, alike, figure, name(figure.kind), open_run)
     if any(entry.computed for entry in results.entries):
         tables = [*tables, Table("scores", "", ["model"], ["dataset"], ["silhouette"])]
     for table in tables:
         make = tabulate_correlation if table.kind == "correlation" else tabulate
         kind = "silhouette" if table.measures == ["silhouette"] else table.kind
-        section.tabulations.append(
-            make(results, table, name("validation" if table.part == "val" else kind))
-        )
+        for alike in results.by_device() if table.kind == "efficiency" else [results]:
+            section.tabulations.append(
+                make(alike, table, name("validation" if table.part == "val" else kind))
+            )
     return section
 
 

@@ -140,4 +140,6 @@ def _cost_notes(results: Results, measures: list[str]) -> list[str]:
         notes.append(f"{how} of a training step with its evaluation pass.")
     if "peak_memory_mib" in measures:
         notes.append("Memory is that of the whole process, with its libraries and the data.")
-    return notes
+    if "peak_device_memory_mib" in measures:
+        notes.append("GPU memory is that of the run's tensors.")
+    return notes + results.measured_on()

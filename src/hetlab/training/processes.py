@@ -1,0 +1,78 @@
+"""Starting a process for some work, safely and without importing torch again for each."""
+
+import multiprocessing
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+import torch
+
+from hetlab import targets
+
+_PRELOADED = ["hetlab.studies.job", "torch._dynamo"]
+
+
+def context() -> Any:
+    """Beside a second device, a fork breaks once CUDA has started or a backward pass has run.
+
+    Processes are then forked from a server, which has imported the libraries and done no more.
+    """
+    if sys.platform == "linux" and not (
+        torch.accelerator.device_count() or torch.cuda.device_count()
+    ):
+        return multiprocessing.get_context("fork")
+    if sys.platform == "win32":
+        return multiprocessing.get_context("spawn")
+    multiprocessing.set_forkserver_preload(_PRELOADED)
+    return multiprocessing.get_context("forkserver")
+
+
+class Work:
+    """A call for another process. It takes along the classes of a script or a notebook."""
+
+    def __init__(self, call: Callable[..., Any]) -> None:
+        self.call = call
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        packed = cloudpickle.dumps((self.call, targets.given))
+        return _arrived, (packed, dict(os.environ), torch.get_num_threads())
+
+
+def _arrived(packed: bytes, variables: dict[str, str], threads: int) -> Work:
+    os.environ.clear()  # The server has those of its own start.
+    os.environ.update(variables)
+    torch.set_num_threads(threads)
+    call, classes = cloudpickle.loads(packed)
+    targets.given.update(classes)
+    return Work(call)
+
+
+@contextmanager
+def starting() -> Iterator[None]:
+    """A new process imports the main script, so one with no guard against that is hidden."""
+    script = Path(getattr(sys.modules["__main__"], "__file__", None) or "")
+    if script.is_file() and b"__main__" in script.read_bytes():
+        yield
+        return
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
+def leave_with_parent() -> None:
+    """End this process as soon as the one that started it has ended, even by a kill."""
+
+    def watch() -> None:
+        parent: Any = multiprocessing.parent_process()
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
