@@ -16,6 +16,21 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--simulated-gpu", action="store_true", help="show every test a card")
+
+
+def pytest_configure(config):
+    """Only the tests of tests/devices see a real card. The others compare exact results."""
+    os.environ.setdefault("REAL_CARDS", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
+    if "SHOW_CARDS" not in os.environ:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    if config.getoption("simulated_gpu"):
+        from tests.support import simulated_gpu
+
+        simulated_gpu.install()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def isolated_session(tmp_path_factory):
     """A cache of its own, and one thread, since tests run side by side."""

@@ -110,7 +110,7 @@ class DMGI(NodeModel):
 
     def loss(self, batch: Batch) -> Tensor:
         ends = sorted({path.types[-1] for path in self.paths})
-        shuffles = {end: torch.randperm(batch.graph.count(end)).to(self.device) for end in ends}
+        shuffles = {end: torch.randperm(batch.graph.count(end), device=self.device) for end in ends}
         z = self.consensus.index_select(0, batch.nodes)
         return (
             self.unsupervised_loss(batch.graph, shuffles)

@@ -82,7 +82,7 @@ class Rotations(nn.Module):
         """The turned states of the nodes at each position, one on top of the other."""
         turned = [h[path.types[0]]]
         if self.angles is not None:
-            angles = self.angles[[self.steps.index(step) for step in path.steps]].cumsum(0)
+            angles = torch.stack([self.angles[self.steps.index(x)] for x in path.steps]).cumsum(0)
             for node_type, angle in zip(path.types[1:], angles, strict=True):
                 real, imaginary = h[node_type].chunk(2, dim=1)
                 cos, sin = angle.cos(), angle.sin()

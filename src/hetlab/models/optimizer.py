@@ -13,6 +13,8 @@ class LazyAdam(torch.optim.Adam):
     def __init__(self, params: Any, **settings: Any) -> None:
         settings.setdefault("fused", True)
         super().__init__(params, **settings)
+        # The sparse rows are not unscaled here. Saying so also lets Lightning clip under autocast.
+        self._step_supports_amp_scaling = False
 
     def step(self, closure: Any = None) -> Any:
         with torch.enable_grad():
