@@ -17,20 +17,22 @@ from pytorch_lightning.loggers import Logger
 from hetlab.analysis.report import report_after_training
 from hetlab.api.trained import TrainedRun
 from hetlab.config import build
-from hetlab.config.checking import parameters_of
+from hetlab.config.checking import arguments_of, parameters_of
 from hetlab.config.compose import CONF, command_keys, compose, spelled
 from hetlab.data.module import GraphData
 from hetlab.data.storage import load_graph
 from hetlab.errors import HetlabError, require, unknown
 from hetlab.host import torch_defaults
 from hetlab.models.base import NodeModel
-from hetlab.targets import dotted_path
+from hetlab.settings import SHORTHANDS
+from hetlab.targets import dotted_path, locate
 from hetlab.train import train
 from hetlab.training.folder import RunFolder
 
 _ALIASES = {"max_epochs": "trainer.max_epochs"}
 _OPEN = ("trainer.", "optimizer.", "scheduler.", "callbacks.", "logger.", "model.arguments.")
 """Sections that take any argument of their class, which checks its name."""
+_FACTORIES = {"optimizer", "scheduler"}
 _PLAIN = (bool, int, float, str, type(None))
 
 
@@ -43,11 +45,13 @@ def fit(
     Args:
         data: A PyG `HeteroData`, `Data` or `Dataset`, a `GraphData`, the name of a data set, or
             the path of a graph.yaml.
-        model: A name, a `NodeModel` class, a torch module class of PyG layers, or a YAML file.
+        model: A name, a `NodeModel` class, a torch module class of PyG layers, a YAML file, or a
+            dict with a class's `_target_` and settings.
         out: The run's folder. Without it, the run lives in a temporary one until it is saved.
         settings: The command's keys (`runs=5`, `depth=3`, `max_epochs=200`), the model's own
             (`hidden=128`), or a dict for a section (`dataset={"split": "random"}`). `callbacks`
-            and `logger` also take Lightning's objects.
+            and `logger` also take Lightning's objects, and `optimizer` and `scheduler` a class or
+            a `functools.partial` of one.
 
     >>> run = hetlab.fit("demo", "hetgtcn", runs=3, hidden=32)
     >>> run.scores["macro_f1"]
@@ -56,6 +60,7 @@ def fit(
     if not isinstance(settings.get("dataset", {}), Mapping):
         raise HetlabError("Give the data as the first argument; `dataset` is a dict of settings.")
     callbacks, loggers = _taken(settings, "callbacks", Callback), _taken(settings, "logger", Logger)
+    settings |= {key: _section(settings[key]) for key in settings.keys() & _FACTORIES}
     with TemporaryDirectory() as conf:
         # The source goes in after composing, since neither an object nor every path is an override.
         chosen = [f"dataset={name}", *(f"dataset.{key}=given" for key in source)]
@@ -93,6 +98,14 @@ def _taken(settings: dict[str, Any], key: str, kind: type) -> list[Any]:
     return list(given)
 
 
+def _section(given: Any) -> Any:
+    """A class, or the partial that Hydra's `instantiate` gives, as settings that a run records."""
+    made = partial(given) if isinstance(given, type) else given
+    if isinstance(made, partial) and isinstance(made.func, type) and not made.args:
+        return {"_target_": dotted_path(made.func), **made.keywords}
+    return given
+
+
 def _data_set(data: Any) -> tuple[str, dict[str, Any]]:
     """The data set's name in conf/dataset, and the setting that says where its data are."""
     if not isinstance(data, str | PathLike):
@@ -112,6 +125,12 @@ def _for_the_record(source: Any) -> str:
 
 def _model_overrides(model: Any, settings: dict[str, Any], conf: Path) -> list[str]:
     """A model that is no option of Hydra's becomes one, in the folder `conf`."""
+    if isinstance(model, Mapping) and "_target_" in model:
+        given, model = arguments_of(dict(model)), locate(model["_target_"], torch.nn.Module)
+        prefix = "++model." if issubclass(model, NodeModel) else ""
+        settings |= {
+            prefix + key: given[key] for key in given if key not in {*settings, "_partial_"}
+        }
     if isinstance(model, str) and not model.lower().endswith((".yaml", ".yml")):
         return [f"model={model}"]
     options = {path.stem: _read(path) for path in sorted(CONF.glob("model/*.yaml"))}
@@ -128,14 +147,19 @@ def _model_overrides(model: Any, settings: dict[str, Any], conf: Path) -> list[s
         own = _settings_of(model, options.get(next(parents, ""), {}))
     elif isinstance(model, type) and issubclass(model, torch.nn.Module):
         own = options["pyg"] | {"name": model.__name__, "module": dotted_path(model)}
-        for key in settings.keys() & parameters_of(model).keys() - {*own, *command_keys()}:
-            settings[f"model.arguments.{key}"] = settings.pop(key)
+        # What sets up the training still does so if the module takes it too.
+        shared = {"lr", "weight_decay", "class_balance", *command_keys()} - {*SHORTHANDS}
+        for key in sorted(settings.keys() & parameters_of(model).keys() - {"hidden", "arguments"}):
+            value = settings[key] if key in shared else settings.pop(key)
+            settings[f"model.arguments.{key}"] = value
     else:
-        raise HetlabError(f"model must be a name, a class or a YAML file, not {model!r:.100}.")
+        rule = "a name, a class, a YAML file or a dict with a _target_"
+        raise HetlabError(f"model must be {rule}, not {model!r:.100}.")
     (conf / "model").mkdir()
     (conf / "model" / "given.yaml").write_text(yaml.safe_dump(own, sort_keys=False), "utf-8")
     keys = [] if "defaults" in own else [key for key in settings if key not in own]
-    for key in (key for key in keys if key.partition(".")[0] not in {*command_keys(), *_ALIASES}):
+    taken = {*command_keys(), *_ALIASES}
+    for key in (key for key in keys if key.lstrip("+").partition(".")[0] not in taken):
         settings[f"+model.{key}"] = settings.pop(key)
     return [_search_path(conf), "model=given"]
 
