@@ -54,7 +54,7 @@ def test_a_checkpoint_cannot_run_code(saved, tmp_path):
         with pytest.raises(HetlabError, match="opening the run would call it"):
             NodeModel.load_from_checkpoint(saved)
     rewrite(saved, extra=Payload(tmp_path / "ran"))
-    with pytest.raises(HetlabError, match="not a hetlab checkpoint"):
+    with pytest.raises(HetlabError, match="Opening it can run code"):
         NodeModel.load_from_checkpoint(saved)
     assert not (tmp_path / "ran").exists()
 

@@ -1,5 +1,6 @@
 """Choosing an epoch on validation, keeping it, and stopping early."""
 
+import copy
 import math
 import time
 from pathlib import Path
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from hetlab.errors import HetlabError
 from hetlab.models.base import NodeModel
-from hetlab.models.checkpoint import save_weights
+from hetlab.models.checkpoint import check_plain, save_weights, weights_checkpoint
 from hetlab.training.cluster import from_first, is_first
 
 _SECONDS_BETWEEN_WRITES = 5
@@ -46,7 +47,7 @@ class KeepBest(Callback):
         rank = from_first(lambda: (0 if model.chosen_by_loss else merit, -scores["loss"]))
         if not self.best or rank > self.best["rank"]:
             state = {name: value.clone() for name, value in model.state_dict().items()}
-            self.best = {"epoch": epoch, "state": state, "rank": rank}
+            self.best = self._kept(model, epoch, state) | {"rank": rank}
         elif epoch - self.best["epoch"] >= max(self.patience, model.epochs_per_review):
             trainer.should_stop |= _averaging(trainer) is None
         if time.monotonic() - self._written_at > _SECONDS_BETWEEN_WRITES:
@@ -63,7 +64,10 @@ class KeepBest(Callback):
         averaging = _averaging(trainer)
         if not self.best or (averaging and trainer.current_epoch > averaging.swa_end):
             return max(trainer.current_epoch - 1, 0)
-        model.load_state_dict(self.best["state"])
+        stored = copy.deepcopy(self.best.get("own", {})) | {"state_dict": dict(self.best["state"])}
+        if "own" in self.best:
+            model.on_load_checkpoint(stored)
+        model.load_state_dict(stored["state_dict"])
         model.freeze_statistics()
         return self.best["epoch"]
 
@@ -71,13 +75,24 @@ class KeepBest(Callback):
         """Write the model, once the pass that gave the estimates has set its statistics."""
         if not estimates.sum().isfinite():
             raise self._diverged(model, epoch)
-        self.best = {"epoch": epoch, "state": model.state_dict()}
+        self.best = self._kept(model, epoch, model.state_dict())
         self._write(model)
+
+    def _kept(self, model: NodeModel, epoch: int, state: dict[str, Tensor]) -> dict[str, Any]:
+        """A model's own hook is asked now, so that what it saves is of the weights' epoch."""
+        if type(model).on_save_checkpoint is NodeModel.on_save_checkpoint:
+            return {"epoch": epoch, "state": state}
+        own = weights_checkpoint(model, state, epoch=epoch, global_step=model.global_step)
+        model.on_save_checkpoint(own)
+        state = own.pop("state_dict")
+        if not self.best:
+            check_plain(model, own)
+        return {"epoch": epoch, "state": state, "own": copy.deepcopy(own)}
 
     def _write(self, model: NodeModel) -> None:
         if is_first() and self.best is not self._written:
-            epoch = self.best["epoch"]
-            save_weights(model, self.best["state"], self.path, seed=self.seed, epoch=epoch)
+            facts = self.best.get("own", {}) | {"seed": self.seed, "epoch": self.best["epoch"]}
+            save_weights(model, self.best["state"], self.path, **facts)
             self._written, self._written_at = self.best, time.monotonic()
 
     def _diverged(self, model: NodeModel, epoch: int) -> HetlabError:
