@@ -16,8 +16,9 @@ from hetlab.graph import Batch, Graph, Schema
 from hetlab.layers.basic import Linear
 from hetlab.layers.projection import TypeInput
 from hetlab.layers.statistic import GraphStatistic
+from hetlab.models.agreement import SchemaCheck, check_schema
 from hetlab.models.bookkeeping import Bookkeeping
-from hetlab.models.checkpoint import description, read_checkpoint
+from hetlab.models.checkpoint import FORMAT_VERSION, description, read_checkpoint
 from hetlab.models.optimizer import LazyAdam
 from hetlab.ops.precision import widened
 from hetlab.settings import NonNegative, Positive
@@ -185,7 +186,7 @@ class NodeModel(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": self.scheduler_factory(optimizer)}
 
     def configure_callbacks(self) -> list[Callback]:
-        return [Bookkeeping()]
+        return [SchemaCheck(), Bookkeeping()]
 
     def choose_by(self, metric: str | None) -> None:
         """Name the validation score that chooses the epoch, or "loss". None keeps the usual one."""
@@ -223,6 +224,11 @@ class NodeModel(LightningModule):
         """Lightning asks no callback for a checkpoint of the weights alone."""
         checkpoint |= description(self)
 
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """A Trainer's `ckpt_path` may hold weights for another schema than this model's."""
+        if checkpoint.get("format_version") == FORMAT_VERSION and "schema" in checkpoint:
+            check_schema(self.schema, Schema.from_dict(checkpoint["schema"]), self.knows_nodes)
+
     @classmethod
     def from_settings(cls, schema: Schema, settings: dict[str, Any]) -> Self:
         """The model for plain settings, in which a `_target_` stands for an object."""
@@ -236,10 +242,11 @@ class NodeModel(LightningModule):
     def from_checkpoint(cls, stored: dict[str, Any], strict: bool = True, **settings: Any) -> Self:
         """From the contents of a checkpoint. `NodeModel` itself gives the class that they name."""
         kind = locate(stored["model"]["target"], NodeModel) if cls is NodeModel else cls
+        trained = Schema.from_dict(stored["schema"])
+        schema = settings.pop("schema", None) or trained
         with torch.random.fork_rng(devices=[]):
-            model = kind.from_settings(
-                Schema.from_dict(stored["schema"]), stored["model"]["settings"] | settings
-            )
+            model = kind.from_settings(schema, stored["model"]["settings"] | settings)
+        check_schema(schema, trained, model.knows_nodes)
         model.choose_by(stored["metric"])
         model.on_load_checkpoint(stored)
         model.load_state_dict(stored["state_dict"], strict)
@@ -252,7 +259,8 @@ class NodeModel(LightningModule):
     ) -> Self:
         """As Lightning's, which can neither rebuild the schema nor open older runs.
 
-        Keywords are `strict`, and settings to replace. Call `eval()` before you call the model.
+        Keywords are `strict`, a `schema` that agrees with the stored one, and settings to replace.
+        Call `eval()` before you call the model.
         """
         model = cls.from_checkpoint(read_checkpoint(checkpoint_path, weights_only), **given).train()
         return model.to(map_location) if isinstance(map_location, str | torch.device) else model
@@ -266,4 +274,5 @@ def _after_training_nodes(batch: Batch) -> Batch:
 def _with_bookkeeping(model: NodeModel, own: Callable[[NodeModel], Any]) -> list[Callback]:
     given = own(model) or []
     callbacks = [given] if isinstance(given, Callback) else given
-    return [*(each for each in callbacks if not isinstance(each, Bookkeeping)), Bookkeeping()]
+    others = [each for each in callbacks if not isinstance(each, SchemaCheck | Bookkeeping)]
+    return [*others, *NodeModel.configure_callbacks(model)]
