@@ -14,7 +14,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.callbacks import EarlyStopping, WeightAveraging
+from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint, WeightAveraging
 from pytorch_lightning.loggers import CSVLogger
 from sklearn.metrics import f1_score, roc_auc_score
 from torch import nn
@@ -25,6 +25,7 @@ from hetlab.data.loaders import Sampled
 from hetlab.data.module import GraphData
 from hetlab.data.synthetic import Synthetic
 from hetlab.graph import Split
+from hetlab.models.best import Best
 from hetlab.models.het import HetGTAN, HetGTCN
 from hetlab.models.mlp import MLP
 from tests.support.graphs import awkward
@@ -207,6 +208,31 @@ def test_stock_callbacks_stop_the_run_and_write_their_own_checkpoints(hetlab_com
 def test_each_seed_gets_a_callback_as_it_was_given():
     run = fit(runs=2, callbacks=[EarlyStopping("val_loss", min_delta=9, patience=2)])
     assert [seed["epochs"] for seed in run.result["runs"]] == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("monitor", "patience", "epochs"),
+    [("val_loss", 2, 11), ("val_loss", 0, 6), ("train_loss", 2, 3)],
+)
+def test_early_stopping_counts_only_the_epochs_with_new_scores(monitor, patience, epochs):
+    stop = EarlyStopping(monitor, min_delta=99, patience=patience)
+    run = fit("best", members=["features"], max_epochs=20, callbacks=[stop])
+    assert run.result["runs"][0]["epochs"] == epochs
+
+
+def test_a_stock_trainer_takes_the_ensemble_past_its_first_review(tmp_path):
+    data, keep = Synthetic(300), ModelCheckpoint(tmp_path, monitor="val_loss")
+    trainer = Trainer(max_epochs=13, callbacks=[EarlyStopping("val_loss"), keep], **QUIET)
+    trainer.fit(Best(data.schema, members=["tree"]), data)
+    assert trainer.current_epoch == 13
+    assert torch.load(keep.best_model_path, weights_only=True)["epoch"] in (5, 10, 12)
+
+
+def test_a_plateau_counts_only_the_epochs_with_new_scores():
+    seen, never_better = Optimizers(), {"name": "plateau", "patience": 0, "threshold": 1}
+    fit("best", members=["features"], max_epochs=11, scheduler=never_better, callbacks=seen)
+    assert len(set(seen.rates[:5])) == len(set(seen.rates[5:10])) == 1
+    assert seen.rates[10] == seen.rates[9] / 2
 
 
 def test_any_logger_gets_the_curves_and_the_scores(hetlab_command, tmp_path):

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import EarlyStopping
 from torch import Tensor
 
 from hetlab.errors import NoSuchCombination
@@ -27,6 +28,9 @@ class Bookkeeping(Callback):
                 f"{type(model).__name__} has its own configure_optimizers, which would ignore "
                 "optimizer= and scheduler=. Leave them out, or have it call the base class's."
             )
+        for each in trainer.lr_scheduler_configs:
+            if each.interval == "epoch" and _is_of_validation(each.monitor):
+                each.frequency = max(each.frequency, model.epochs_per_review)
 
     def on_train_epoch_start(self, trainer: Trainer, model: Any) -> None:
         self.train_losses.clear()
@@ -63,6 +67,9 @@ class Bookkeeping(Callback):
 
     def on_validation_epoch_end(self, trainer: Trainer, model: Any) -> None:
         model.log_dict(_named("val", model.epoch_scores), batch_size=1)
+        fitting = trainer.state.fn == "fit" and not trainer.sanity_checking
+        if fitting and getattr(model, "steps_since_review", 0):
+            _spare_patience(trainer)
 
     def on_test_start(self, trainer: Trainer, model: Any) -> None:
         model.epoch_scores.start(model.task)
@@ -73,6 +80,18 @@ class Bookkeeping(Callback):
 
     def on_save_checkpoint(self, trainer: Trainer, model: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint |= description(model)
+
+
+def _is_of_validation(monitor: str | None) -> bool:
+    return (monitor or "").startswith("val")
+
+
+def _spare_patience(trainer: Any) -> None:
+    """Between two reviews the scores cannot change, so early stopping must not count the epoch."""
+    for each in trainer.callbacks:
+        if isinstance(each, EarlyStopping) and _is_of_validation(each.monitor):
+            each.wait_count -= 1
+            each.patience = max(each.patience, 1)  # Lightning means the same by 0.
 
 
 def _named(stage: str, scores: EpochScores) -> dict[str, Any]:
