@@ -265,6 +265,15 @@ def test_without_validation_the_last_weights_are_kept(hetlab_command, tmp_path, 
     assert seed["best_epoch"] == seed["epochs"] - 1 or "max_steps" in setting
 
 
+@pytest.mark.parametrize("trainer", [{"limit_val_batches": 0}, {"check_val_every_n_epoch": 2}])
+def test_the_training_loss_is_logged_with_or_without_validation(trainer):
+    stop = EarlyStopping("train_loss", min_delta=9, patience=3, check_on_train_epoch_end=True)
+    run = fit("mlp", trainer=trainer, callbacks=[stop])
+    expected = curves(fit("mlp", max_epochs=4).path).train_loss.tolist()
+    assert curves(run.path).train_loss.tolist() == pytest.approx(expected)
+    assert run.report().exists()
+
+
 def test_nested_targets_and_own_keys_work_and_the_run_opens(hetlab_command, tmp_path):
     own = ["model._target_=mine.Tuned", "+model.activation={_target_:torch.nn.PReLU,init:0.7}"]
     own += ["+width=8", "model.hidden=${width}", "+label=x", "+trainer.default_root_dir=${label}"]

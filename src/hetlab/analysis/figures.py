@@ -24,16 +24,16 @@ def curves(saved: SavedRun, monitor: str) -> str | None:
     seeds = [seed for seed in saved.seeds if saved.folder.curves(seed.seed).exists()]
     for seed in seeds[:_CURVE_SEEDS]:
         with saved.folder.curves(seed.seed).open(encoding="utf-8", newline="") as file:
-            rows = [row for row in csv.DictReader(file) if row.get("val_loss")]
+            rows = list(csv.DictReader(file))
         style = {"linewidth": 1.2, "alpha": 1 if len(seeds) == 1 else 0.5}
         for axes, key, colour in (
             (loss, "train_loss", COLOURS[1]),
             (loss, "val_loss", COLOURS[0]),
             (score, f"val_{monitor}", COLOURS[0]),
         ):
-            epochs = [int(row["epoch"]) for row in rows]
-            axes.plot(epochs, [float(row.get(key) or "nan") for row in rows], color=colour, **style)
-        kept = [float(row[f"val_{monitor}"]) for row in rows if int(row["epoch"]) == seed.epoch]
+            points = {int(row["epoch"]): float(row[key]) for row in rows if row.get(key)}
+            axes.plot(list(points), list(points.values()), color=colour, **style)
+        kept = [points[seed.epoch]] if seed.epoch in points else []
         score.plot([seed.epoch] * len(kept), kept, "o", color=COLOURS[5], markersize=4, zorder=3)
     if not seeds:
         return None

@@ -19,6 +19,7 @@ class Bookkeeping(Callback):
 
     def __init__(self) -> None:
         self.train_losses: list[Tensor] = []
+        self.validated = False
 
     def on_train_start(self, trainer: Trainer, model: Any) -> None:
         self.adapted = False
@@ -34,6 +35,7 @@ class Bookkeeping(Callback):
 
     def on_train_epoch_start(self, trainer: Trainer, model: Any) -> None:
         self.train_losses.clear()
+        self.validated = False
 
     def on_train_batch_start(self, trainer: Trainer, model: Any, batch: Batch, index: int) -> None:
         if not self.adapted:
@@ -51,7 +53,13 @@ class Bookkeeping(Callback):
         if outputs and "loss" in outputs:
             self.train_losses.append(outputs["loss"].detach() * trainer.accumulate_grad_batches)
 
+    def on_train_epoch_end(self, trainer: Trainer, model: Any) -> None:
+        """Validation logs the training loss with its scores, to wait for the device only once."""
+        if self.train_losses and not self.validated:
+            model.log("train_loss", torch.stack(self.train_losses).mean().cpu(), batch_size=1)
+
     def on_validation_start(self, trainer: Trainer, model: Any) -> None:
+        self.validated = True
         if trainer.state.fn == "fit":
             model.epoch_scores.start(model.task, model.task.monitor, train_losses=self.train_losses)
         else:
