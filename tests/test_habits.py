@@ -171,6 +171,67 @@ def test_an_own_optimizer_is_used_and_never_overrules_a_chosen_one_in_silence(ch
         fit(OwnOptimizer, **chosen)
 
 
+class OwnScheduler(MLP):
+    def configure_optimizers(self):
+        optimizer = self.make_optimizer()
+        return [optimizer], [torch.optim.lr_scheduler.StepLR(optimizer, 2)]
+
+
+class Manual(MLP):
+    automatic_optimization = False
+
+    def training_step(self, batch, batch_idx):
+        self.optimizers().zero_grad()
+        self.manual_backward(self.loss(batch))
+        self.optimizers().step()
+
+
+class ManualWithScheduler(Manual):
+    def on_train_epoch_end(self):
+        self.lr_schedulers().step()
+
+
+def test_a_chosen_scheduler_steps_or_is_refused():
+    fit(ManualWithScheduler, scheduler="cosine", lr=0.02, callbacks=(seen := Optimizers()))
+    assert seen.rates == pytest.approx(0.01 * (1 + np.cos(np.pi * np.arange(6) / 6)))
+    for model, reason in ((Manual, "optimizes manually"), (OwnScheduler, "own configure_optim")):
+        with pytest.raises(hetlab.HetlabError, match=reason):
+            fit(model, scheduler="cosine")
+
+
+class Plateaus(Callback):
+    def on_train_end(self, trainer, model):
+        (config,) = trainer.lr_scheduler_configs
+        self.watched = config.monitor, config.scheduler.mode
+
+
+@pytest.mark.parametrize(
+    ("given", "watched"),
+    [
+        ({}, ("val_loss", "min")),
+        ({"monitor": "val_macro_f1"}, ("val_macro_f1", "max")),
+        ({"mode": "max"}, ("val_macro_f1", "max")),
+    ],
+)
+def test_a_plateau_looks_in_the_direction_of_its_monitor(given, watched):
+    seen, plateau = Plateaus(), {"_target_": "torch.optim.lr_scheduler.ReduceLROnPlateau"}
+    fit("mlp", scheduler=plateau | given, callbacks=seen, trainer={"check_val_every_n_epoch": 3})
+    assert seen.watched == watched
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"scheduler.monitor": "val/loss"}, "scheduler.monitor 'val/loss'.*val_loss"),
+        ({"trainer.limit_val_batches": 0}, "scheduler.monitor 'val_loss'.*train_loss"),
+        ({"scheduler.mode": "max"}, "scheduler.mode must be min for val_loss"),
+    ],
+)
+def test_a_plateau_that_could_not_work_is_refused(settings, message):
+    with pytest.raises(hetlab.HetlabError, match=message):
+        fit("mlp", scheduler="plateau", **settings)
+
+
 class Weights(Callback):
     def __init__(self):
         self.starts = []

@@ -1,7 +1,7 @@
 """The objects that a checked config names."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,8 +23,9 @@ from hetlab.data.subset import Subset
 from hetlab.errors import HetlabError, require
 from hetlab.graph import Schema
 from hetlab.models.base import NodeModel
-from hetlab.settings import USUAL_OPTIMIZER
+from hetlab.settings import LOWER_IS_BETTER, USUAL_OPTIMIZER
 from hetlab.targets import built, locate, nested_targets
+from hetlab.tasks import Task
 from hetlab.training import devices
 
 Section = dict[str, Any]
@@ -60,7 +61,7 @@ def model(config: Section, schema: Schema) -> NodeModel:
     if config["optimizer"] not in ({}, USUAL_OPTIMIZER):
         made.optimizer_factory = partial(_optimizer, config["optimizer"])
     if config["scheduler"]:
-        made.scheduler_factory = partial(_scheduler, config["scheduler"])
+        made.scheduler_factory = _SchedulerFactory(config["scheduler"], made.task)
     return made
 
 
@@ -71,11 +72,34 @@ def _optimizer(settings: Section, groups: list[Section]) -> Optimizer:
     return _called("optimizer", settings, [group | given for group in groups])
 
 
-def _scheduler(settings: Section, optimizer: Optimizer) -> Section:
-    own = {key: value for key, value in settings.items() if key not in _OF_LIGHTNING}
-    scheduler = _called("scheduler", own, optimizer)
-    usual = {"monitor": "val_loss", "strict": False} if type(scheduler) is ReduceLROnPlateau else {}
-    return usual | {key: settings[key] for key in settings.keys() - own} | {"scheduler": scheduler}
+@dataclass
+class _SchedulerFactory:
+    settings: Section
+    task: Task
+    called: bool = False
+    """It never is by a model that makes a scheduler of its own."""
+
+    def __call__(self, optimizer: Optimizer) -> Section:
+        self.called = True
+        own = {key: value for key, value in self.settings.items() if key not in _OF_LIGHTNING}
+        config = {key: self.settings[key] for key in self.settings.keys() - own}
+        scheduler = _called("scheduler", own, optimizer)
+        if isinstance(scheduler, ReduceLROnPlateau):
+            usual = f"val_{self.task.monitor}" if scheduler.mode == "max" else "val_loss"
+            # Not strict, since the first validation may come later. Bookkeeping checks the name.
+            config = {"monitor": usual, "strict": False} | config
+            if (mode := self._mode(config["monitor"])) not in (None, scheduler.mode):
+                rule = f"{mode} for {config['monitor']}"
+                require("mode" not in own, "scheduler.mode", rule, scheduler.mode)
+                scheduler = _called("scheduler", own | {"mode": mode}, optimizer)
+        return config | {"scheduler": scheduler}
+
+    def _mode(self, monitor: str) -> str | None:
+        """None for what the model logs by itself."""
+        name = str(monitor).removeprefix("val_")
+        if name in ("loss", "train_loss", *LOWER_IS_BETTER):
+            return "min"
+        return "max" if name in self.task.scorers else None
 
 
 def _called(section: str, settings: Section, argument: Any) -> Any:

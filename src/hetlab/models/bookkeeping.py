@@ -7,7 +7,7 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import EarlyStopping
 from torch import Tensor
 
-from hetlab.errors import NoSuchCombination
+from hetlab.errors import NoSuchCombination, unknown
 from hetlab.graph import Batch
 from hetlab.models.checkpoint import description
 from hetlab.models.optimizer import LazyAdam
@@ -22,9 +22,12 @@ class Bookkeeping(Callback):
         self.validated = False
 
     def on_train_start(self, trainer: Trainer, model: Any) -> None:
-        self.adapted = False
+        self.adapted, self.doubts_scheduler = False, bool(model.scheduler_factory)
         lacks_optimizer = model.optimizer_factory is not LazyAdam and not model.made_optimizer
-        if lacks_optimizer or (model.scheduler_factory and not trainer.lr_scheduler_configs):
+        has_scheduler = trainer.lr_scheduler_configs and getattr(
+            model.scheduler_factory, "called", True
+        )
+        if lacks_optimizer or (model.scheduler_factory and not has_scheduler):
             raise NoSuchCombination(
                 f"{type(model).__name__} has its own configure_optimizers, which would ignore "
                 "optimizer= and scheduler=. Leave them out, or have it call the base class's."
@@ -34,6 +37,10 @@ class Bookkeeping(Callback):
                 each.frequency = max(each.frequency, model.epochs_per_review)
 
     def on_train_epoch_start(self, trainer: Trainer, model: Any) -> None:
+        all_is_logged = self.adapted and (self.validated or not trainer.enable_validation)
+        if self.doubts_scheduler and all_is_logged:
+            self.doubts_scheduler = False
+            _check_scheduler(trainer, model)
         self.train_losses.clear()
         self.validated = False
 
@@ -88,6 +95,18 @@ class Bookkeeping(Callback):
 
     def on_save_checkpoint(self, trainer: Trainer, model: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint |= description(model)
+
+
+def _check_scheduler(trainer: Trainer, model: Any) -> None:
+    """Only a whole epoch shows what a model logs, and whether it steps the scheduler itself."""
+    for each in trainer.lr_scheduler_configs:
+        if each.reduce_on_plateau and each.monitor not in trainer.callback_metrics:
+            raise unknown("scheduler.monitor", str(each.monitor), sorted(trainer.callback_metrics))
+        if not model.automatic_optimization and getattr(each.scheduler, "last_epoch", 1) == 0:
+            raise NoSuchCombination(
+                f"{type(model).__name__} optimizes manually, so Lightning does not step scheduler=. "
+                "Leave it out, or call self.lr_schedulers().step() in every epoch."
+            )
 
 
 def _is_of_validation(monitor: str | None) -> bool:
