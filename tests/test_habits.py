@@ -19,6 +19,7 @@ from pytorch_lightning.loggers import CSVLogger
 from sklearn.metrics import f1_score, roc_auc_score
 from torch import nn
 from torch_geometric.nn import HGTConv, SAGEConv, to_hetero
+from torch_geometric.transforms import RandomNodeSplit
 
 import hetlab
 from hetlab.data.loaders import Sampled
@@ -441,6 +442,26 @@ def test_an_own_data_module_learns_from_one_way_edges(hetlab_command, tmp_path):
     assert score == pytest.approx(run.scores["macro_f1"])
     assert score > 0.8
     assert hetlab.fit(OneWay(), max_epochs=40).scores == run.scores
+
+
+class Drawn(GraphData):
+    def setup(self, stage):
+        self.shift = random.random() + np.random.rand()
+
+    def read(self):
+        data = Synthetic(300).read()
+        data["paper"].x = data["paper"].x + self.shift
+        return RandomNodeSplit(num_val=0.2, num_test=0.2)(data)
+
+
+def test_what_an_own_data_module_draws_is_the_same_each_time():
+    first = Drawn()
+    split = first.examples.split
+    random.random(), np.random.rand(), torch.rand(1)
+    second, state = Drawn(), torch.get_rng_state()
+    assert second.examples.split.equal(split)
+    assert second.shift == first.shift
+    assert torch.get_rng_state().equal(state)
 
 
 @contextmanager

@@ -1,9 +1,14 @@
 """The DataModule that every data set builds on."""
 
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+import torch
 from pytorch_lightning import LightningDataModule
 
 from hetlab.data import hetero
@@ -15,7 +20,18 @@ from hetlab.data.subset import Subset
 from hetlab.errors import HetlabError
 from hetlab.graph import Batch, Examples, FullGraph, Graph, LabelledGraph, Schema, Split
 from hetlab.graph.examples import PARTS
+from hetlab.host import restoring_randomness
 from hetlab.ops.caching import cached_property
+
+
+@contextmanager
+def _seeded() -> Iterator[None]:
+    """What is drawn while reading must come out the same for every run, and for `hetlab predict`."""
+    with restoring_randomness():
+        random.seed(0)
+        np.random.seed(0)
+        torch.default_generator.manual_seed(0)  # A GPU's seed cannot be put back before its start.
+        yield
 
 
 class GraphData(LightningDataModule):
@@ -43,7 +59,7 @@ class GraphData(LightningDataModule):
         self.split = split
 
     def read(self) -> Any:
-        """A PyG `HeteroData`, `Data` or `Dataset`, with labels in `y`."""
+        """A PyG `HeteroData`, `Data` or `Dataset`, with labels in `y`. Its draws have seed 0."""
         raise NotImplementedError(f"{type(self).__name__} must define read.")
 
     def inputs(self) -> Any:
@@ -54,6 +70,7 @@ class GraphData(LightningDataModule):
         """The user's tables that `read` opens. No command writes over these."""
         return []
 
+    @_seeded()
     def read_hetero(self) -> PygGraph:
         self.prepare_data()
         self.setup("fit")
@@ -140,6 +157,7 @@ def _batch(graph: Graph, examples: Examples, part: Split) -> Batch:
 class Reader(GraphData):
     """A data set whose `read` gives the reverses and the split itself, in `prepare`'s form."""
 
+    @_seeded()
     def build(self) -> LabelledGraph:
         return prepare(self.read())
 

@@ -4,14 +4,12 @@ import inspect
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge
-from pytorch_lightning import seed_everything
 
 from hetlab.data.cache import cache_folder
 from hetlab.data.module import GraphData
 from hetlab.data.prepare import PygGraph
 from hetlab.errors import HetlabError, unknown
 from hetlab.graph import TaskName
-from hetlab.host import restoring_randomness
 from hetlab.targets import locate
 
 
@@ -55,10 +53,7 @@ class PygData(GraphData):
             signature.bind(**arguments)
         except TypeError as error:
             raise HetlabError(f"dataset.arguments do not suit {cls.__name__}: {error}.") from error
-        # A generated data set must come out the same for `hetlab predict`.
-        with restoring_randomness():
-            seed_everything(0, verbose=False)
-            return cls(**arguments)
+        return cls(**arguments)
 
 
 def _dataset_class(name: str) -> type:
