@@ -308,6 +308,19 @@ def test_any_logger_gets_the_curves_and_the_scores(hetlab_command, tmp_path):
     assert logged.val_loss.dropna().tolist() == curves(run.path).val_loss.tolist()
 
 
+class Noting(MLP):
+    def on_train_end(self):
+        self.logger.experiment.add_text("note", "from the model")
+
+
+def test_a_models_logger_is_the_chosen_one():
+    run = fit(Noting, logger="tensorboard", callbacks=[ModelCheckpoint()])
+    (events,) = run.path.glob("seed_0/tensorboard/*/events*")
+    assert b"from the model" in events.read_bytes()
+    assert list(run.path.glob("seed_0/tensorboard/*/checkpoints/*.ckpt"))
+    assert len(curves(run.path)) == 6
+
+
 @pytest.mark.parametrize("off", ["logger=none", "logger=null", "~logger", "+trainer.logger=false"])
 def test_a_run_needs_no_logger(hetlab_command, tmp_path, off):
     assert "Report:" in hetlab_command("train", *SMALL, off, "report=quick")

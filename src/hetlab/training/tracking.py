@@ -48,7 +48,8 @@ def seed_loggers(
         for logger in loggers:
             logger.log_hyperparams(config | {"seed": seed})
         keeps_curves = loggers or config["logger"].get("name") != "none"
-        yield [Curves(folder, name="", version=""), *loggers] if keeps_curves else []
+        # The first is a model's `self.logger`.
+        yield [*loggers, Curves(folder, name="", version="")] if keeps_curves else []
 
 
 def log_summary(loggers: Sequence[Logger], result: SeedResult) -> None:
