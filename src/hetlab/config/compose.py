@@ -50,6 +50,11 @@ def own_hydra() -> Iterator[None]:
         yield
 
 
+def search_path(folder: Path | None) -> list[str]:
+    """The overrides with which Hydra finds the options in a user's folder."""
+    return [f"hydra.searchpath={spelled([f'file://{folder.absolute()}'])}"] if folder else []
+
+
 def named_depths() -> dict[str, int]:
     return {path.stem: OmegaConf.load(path).layers for path in CONF.glob("depth/*.yaml")}
 

@@ -11,7 +11,7 @@ from typing import Any
 from omegaconf import DictConfig
 
 from hetlab.config.checking import check_value
-from hetlab.config.compose import CONF, compose, compose_config, explaining_mistakes, spelled
+from hetlab.config.compose import CONF, compose, compose_config, explaining_mistakes, search_path
 from hetlab.errors import HetlabError, NoSuchCombination, unknown
 from hetlab.settings import BESIDE_TRAINING, Positive
 from hetlab.studies.choices import AXIS_OF, Choices, add_choices, grid_choices, parse, typed_choices
@@ -45,8 +45,7 @@ class Command:
     _composed: dict[tuple[str, ...], dict[str, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        folder = self.config_folder
-        self._search = [f"hydra.searchpath=[{spelled(f'file://{folder}')}]"] if folder else []
+        self._search = search_path(self.config_folder)
         self.choices: Choices = {}
         self.for_hydra: list[str] = []
         for_study = []

@@ -9,7 +9,7 @@ import yaml
 
 from hetlab.config import build
 from hetlab.config.checking import check_arguments, checked
-from hetlab.config.compose import compose
+from hetlab.config.compose import compose, search_path
 from hetlab.errors import HetlabError, require
 from hetlab.files import atomic_path
 from hetlab.settings import SHORTHANDS
@@ -33,7 +33,7 @@ class Tuning:
     def __init__(
         self, overrides: Sequence[str], folder: Path | None = None, config_dir: Path | None = None
     ) -> None:
-        self._search_path = [f"file://{config_dir.absolute()}"] if config_dir else []
+        self._config_dir = config_dir.absolute() if config_dir else None
         own = [each for each in overrides if _key(each).startswith("space.")]
         shared = [each for each in overrides if each not in own]
         settings = self._compose(shared)
@@ -55,8 +55,7 @@ class Tuning:
         self.search = Search(config, data, space, folder or Path("outputs", "tuning", name), key)
 
     def _compose(self, overrides: Sequence[str]) -> dict[str, Any]:
-        paths = [f"hydra.searchpath={self._search_path!r}"] if self._search_path else []
-        return compose([*overrides, *paths])
+        return compose([*overrides, *search_path(self._config_dir)])
 
     def _space(self, model: dict[str, Any], changes: list[str]) -> Space:
         option = self._groups["model"]
@@ -88,7 +87,8 @@ class Tuning:
         overridden = ({f"override {group}": option} for group, option in self._groups.items())
         config: dict[str, Any] = {"defaults": ["train", *overridden, "_self_"]}
         config |= _changes(winner, usual) | {"model": model}
-        config |= {"hydra": {"searchpath": self._search_path}} if self._search_path else {}
+        if self._config_dir:
+            config["hydra"] = {"searchpath": [f"file://{self._config_dir}"]}
         with atomic_path(self.search.folder / "best.yaml") as scratch:
             scratch.write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), "utf-8")
         folder = shlex.quote(str(self.search.folder))
