@@ -22,6 +22,8 @@ from torch_geometric.nn import HGTConv, SAGEConv, to_hetero
 from torch_geometric.transforms import RandomNodeSplit
 
 import hetlab
+from hetlab.config import build
+from hetlab.config.compose import compose, search_path
 from hetlab.data.loaders import Sampled
 from hetlab.data.module import GraphData
 from hetlab.data.synthetic import Synthetic
@@ -145,6 +147,34 @@ def test_the_optimizer_and_the_scheduler_reach_every_model(model):
     fit(model, optimizer={"name": "adamw", "lr": 0.02}, scheduler="cosine", callbacks=[seen])
     assert seen.kind is torch.optim.AdamW
     assert seen.rates == pytest.approx(0.01 * (1 + np.cos(np.pi * np.arange(6) / 6)))
+
+
+@pytest.mark.parametrize(
+    ("given", "used"),
+    [
+        ([], (0.001, 0.25)),
+        (["model.lr=0.1"], (0.1, 0.25)),
+        (["++model.weight_decay=0", "optimizer.lr=0.2"], (0.2, 0)),
+    ],
+)
+def test_the_command_line_beats_the_optimizers_file(tmp_path, given, used):
+    own = "{_target_: torch.optim.Adam, _partial_: true, lr: 0.001, weight_decay: 0.25}"
+    write_text(tmp_path / "optimizer/own.yaml", own)
+    gtn = ["model=gtn", "model.selection_lr=0.5", "optimizer=own", *search_path(tmp_path)]
+    config = compose([*gtn, *given])
+    usual, selection = build.model(config, Synthetic(300).schema).make_optimizer().param_groups
+    assert (usual["lr"], usual["weight_decay"], selection["lr"]) == (*used, 0.5)
+    assert (config["model"]["lr"], config["model"]["weight_decay"]) == used
+
+
+def test_a_learning_rate_that_would_be_overruled_is_refused():
+    with pytest.raises(hetlab.HetlabError, match=r"optimizer\.lr and model\.lr disagree"):
+        compose(["model.lr=0.1", "optimizer.lr=0.2"])
+    cycle = "+scheduler._target_=torch.optim.lr_scheduler.OneCycleLR"
+    with pytest.raises(hetlab.HetlabError, match=r"scheduler overwrites model\.lr"):
+        compose(["model.lr=0.1", cycle, "+scheduler.max_lr=1"])
+    config = compose(["optimizer.lr=0.1", cycle, "+scheduler.max_lr=${model.lr}"])
+    assert config["scheduler"]["max_lr"] == 0.1
 
 
 def test_schedulers_of_ones_own_step_as_they_are_told():

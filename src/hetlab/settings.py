@@ -13,6 +13,8 @@ NonNegative = Annotated[float, Ge(0)]
 ReportSetting = bool | Literal["auto", "quick"]
 
 USUAL_OPTIMIZER = {"_target_": "hetlab.models.optimizer.LazyAdam", "lr": None, "weight_decay": None}
+OF_OPTIMIZER_TOO = ("lr", "weight_decay")
+"""Under `optimizer`, these stand for the model's, if it has them."""
 LOWER_IS_BETTER = ("mae", "rmse", "calibration_error")
 BESIDE_TRAINING = ("seed", "runs", "workers", "resume", "check_memory", "logger", "report")
 """The settings that have no part in how a given seed is trained."""

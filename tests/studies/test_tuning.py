@@ -13,6 +13,7 @@ from hetlab.studies.tuning.space import parse_space
 from hetlab.studies.tuning.trials import Trials
 from hetlab.tasks import Task
 from tests.support import tables
+from tests.support.studies import write_text
 
 SMALL = ["dataset.nodes=200", "trainer.max_epochs=8"]
 MLP = ["model=mlp", *SMALL]
@@ -56,6 +57,35 @@ def test_the_printed_command_gives_the_winners_score(hetlab_command, tmp_path):
     assert not best["settings"].keys() & {"layers", "hidden", "aggregator"}
     model = yaml.safe_load((tmp_path / "again" / "config.yaml").read_text())["model"]
     assert (model["layers"], model["hidden"], model["aggregator"]) == (2, 16, "mean")
+
+
+@pytest.mark.parametrize("key", ["space.lr", "space.optimizer.lr"])
+def test_a_search_beats_the_optimizers_file(hetlab_command, tmp_path, key):
+    write_text(tmp_path / "conf/optimizer/own.yaml", "{_target_: torch.optim.Adam, lr: 1e-7}")
+    others = ["~space.weight_decay", "~space.dropout", "~space.hidden", "~space.class_balance"]
+    search = ["optimizer=own", f"{key}=[0.03]", *others, "trials=2"]
+    printed = hetlab_command("tune", "--config-dir", "conf", *MLP, *search)
+    first, second = trials(tmp_path)
+    assert (first["settings"]["lr"], second["settings"]["lr"]) == (1e-7, 0.03)
+    assert second["score"] > first["score"]
+    again = validation_score_of_printed_command(hetlab_command, printed, "macro_f1")
+    assert again == second["score"]
+
+
+def test_a_modules_arguments_and_the_optimizers_settings_are_searched(hetlab_command, tmp_path):
+    space = ["space.arguments.layers=[1]", "space.optimizer.momentum=[0.5]"]
+    tuning = Tuning(["model=pyg", "optimizer=sgd", "optimizer.lr=0.1", *SMALL, *space])
+    search, own = tuning.search, {"arguments.layers": 1, "optimizer.momentum": 0.5}
+    assert "lr" not in search.space
+    assert [search.current[name] for name in own] == [2, 0.9]
+    validation_score_of_printed_command(hetlab_command, tuning.write_winner(own), "macro_f1")
+    config = yaml.safe_load((tmp_path / "again/config.yaml").read_text())
+    model = build.model(config, search.data.schema)
+    group = model.make_optimizer().param_groups[0]
+    assert (len(model.network.convs), group["momentum"], group["lr"]) == (1, 0.5, 0.1)
+    for name in ("arguments.heads", "optimizer.momentum"):
+        with pytest.raises(SystemExit, match=f"space.{name} is no setting"):
+            hetlab_command("tune", "model=pyg", *SMALL, f"space.{name}=[1]")
 
 
 def test_the_command_line_beats_the_winners_loader(hetlab_command, tmp_path):

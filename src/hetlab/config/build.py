@@ -23,7 +23,7 @@ from hetlab.data.subset import Subset
 from hetlab.errors import HetlabError, require
 from hetlab.graph import Schema
 from hetlab.models.base import NodeModel
-from hetlab.settings import LOWER_IS_BETTER, USUAL_OPTIMIZER
+from hetlab.settings import LOWER_IS_BETTER, OF_OPTIMIZER_TOO, USUAL_OPTIMIZER
 from hetlab.targets import built, locate, nested_targets
 from hetlab.tasks import Task
 from hetlab.training import devices
@@ -66,9 +66,9 @@ def model(config: Section, schema: Schema) -> NodeModel:
 
 
 def _optimizer(settings: Section, groups: list[Section]) -> Optimizer:
-    """`lr` and `weight_decay` are the model's, unless they are given here."""
+    """`lr` and `weight_decay` are still here only for a model without such settings."""
     settings = {key: value for key, value in settings.items() if value is not None}
-    given = {key: settings[key] for key in ("lr", "weight_decay") if key in settings}
+    given = {key: settings[key] for key in OF_OPTIMIZER_TOO if key in settings}
     return _called("optimizer", settings, [group | given for group in groups])
 
 

@@ -18,7 +18,7 @@ from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from hetlab.errors import HetlabError, NoSuchCombination, unknown
-from hetlab.settings import SHORTHANDS, flattened
+from hetlab.settings import OF_OPTIMIZER_TOO, SHORTHANDS, flattened
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds conf/ inside the package; a checkout holds it at the top.
@@ -78,16 +78,19 @@ def with_shorthands(overrides: Sequence[str]) -> list[str]:
 
 
 def resolve(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
-    """Plain values, with the aggregator and the depth moved into the model's settings."""
+    """Plain values, with all that stands for one of the model's settings moved there."""
+    given = {override.partition("=")[0].lstrip("+") for override in overrides}
+    shared = _share_with_optimizer(config, given)
     settings: Any = OmegaConf.to_container(config, resolve=True)
     if missing := [key for key, value in flattened(settings) if value == "???"]:
         raise HetlabError(f"{missing[0]} is required: add {missing[0]}=... to the command.")
-    model, given = settings["model"], {override.partition("=")[0] for override in overrides}
+    model = settings["model"]
     if for_sweeps := sorted(key for key in given if key.startswith("study.")):
         raise HetlabError(f"{for_sweeps[0]} is a setting of sweeps. Add -m.")
     del settings["study"]
     settings.setdefault("logger", {"name": "none"})
     settings |= {key: settings.get(key) or {} for key in ("optimizer", "scheduler", "callbacks")}
+    settings["optimizer"] |= dict.fromkeys(shared)
     _check_added_keys(config, overrides)
     for group, (key, setting) in SHORTHANDS.items():
         if (value := settings.pop(group)[key]) is None:
@@ -98,6 +101,26 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
             raise HetlabError(f"{group} and model.{setting} disagree. Give only one of them.")
         model[setting] = value
     return settings
+
+
+def _share_with_optimizer(config: DictConfig, given: set[str]) -> list[str]:
+    """The keys that both had, and now agree on. The command line beats the optimizer's file."""
+    model, optimizer = config.model, config.get("optimizer") or DictConfig({})
+    if not isinstance(optimizer, DictConfig):
+        return []
+    shared = [key for key in OF_OPTIMIZER_TOO if key in model and optimizer.get(key) is not None]
+    for key in shared:
+        if f"model.{key}" not in given:
+            model[key] = optimizer[key]
+        elif f"optimizer.{key}" in given and model[key] != optimizer[key]:
+            raise HetlabError(f"optimizer.{key} and model.{key} disagree. Give only one of them.")
+        optimizer[key] = model[key]
+    scheduler = config.get("scheduler")
+    if isinstance(scheduler, DictConfig) and "max_lr" in scheduler:
+        for key in sorted(given & {"model.lr", "optimizer.lr"}):
+            if ".lr}" not in OmegaConf.to_yaml(scheduler):
+                raise HetlabError(f"The scheduler overwrites {key}. Set scheduler.max_lr instead.")
+    return shared
 
 
 def _check_added_keys(config: DictConfig, overrides: Sequence[str]) -> None:

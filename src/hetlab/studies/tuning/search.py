@@ -1,8 +1,13 @@
 """Training one trial after another, with the code that `hetlab train` runs."""
 
+import copy
+import inspect
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +19,9 @@ from pytorch_lightning import Callback, Trainer
 from hetlab.config import build
 from hetlab.data.module import GraphData
 from hetlab.errors import HetlabError, require
-from hetlab.studies.tuning.space import Space
+from hetlab.studies.tuning.space import Space, path_of
 from hetlab.studies.tuning.trials import Trials
+from hetlab.targets import locate
 from hetlab.train import train
 from hetlab.training.tracking import named_loggers
 
@@ -59,11 +65,27 @@ class Search:
     def __post_init__(self) -> None:
         metric = self.config["metric"]
         require(metric != "loss", "metric", "a score that all trials share", metric)
+        self.current = {name: self._current(name) for name in self.space}
         self.data.val_dataloader()
         self.task = build.model(self.config, self.data.schema).task
 
     def config_of(self, settings: dict[str, Any]) -> dict[str, Any]:
-        return self.config | {"model": self.config["model"] | settings}
+        config = copy.deepcopy(self.config)
+        for name, value in settings.items():
+            *sections, key = path_of(name)
+            reduce(getitem, sections, config)[key] = value
+        return config
+
+    def _current(self, name: str) -> Any:
+        model, (*sections, key) = self.config["model"], path_of(name)
+        with suppress(LookupError, TypeError):
+            section = reduce(getitem, sections, self.config)
+            if sections == ["model", "arguments"] and key not in section:
+                default = inspect.signature(locate(model["module"])).parameters[key].default
+                section = {} if default is inspect.Parameter.empty else {key: default}
+            return section[key]
+        owner = f"model {model['name']}" if sections[0] == "model" else sections[0]
+        raise HetlabError(f"space.{name} is no setting of the {owner}.")
 
     def until(self, total: int) -> Iterator[FrozenTrial]:
         """Each trial as it ends, until the folder has `total` or the space has no more."""
@@ -89,8 +111,9 @@ class Search:
         trials = self.trials.study.trials
         if trials and trials[-1].state == TrialState.RUNNING:
             return trials[-1] if len(trials) <= total else None
-        current = {name: self.config["model"][name] for name in self.space}
-        if len(trials) >= total or not (settings := self.trials.propose() if trials else current):
+        if len(trials) >= total:
+            return None
+        if not (settings := self.trials.propose() if trials else self.current):
             return None
         self.trials.add(settings)
         return self.trials.study.trials[-1]

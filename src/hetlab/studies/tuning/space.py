@@ -1,5 +1,6 @@
 """The settings that a search varies, and their Optuna distributions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,7 +56,22 @@ class Range:
 
 
 Space = dict[str, Choices | Range]
-"""By the name of a model's setting. `parameter` is None for a value outside the space."""
+"""By the setting's name. `parameter` is None for a value outside the space."""
+
+
+def path_of(name: str) -> list[str]:
+    """Where a setting is in the config. It is the model's, unless it names another section."""
+    path = name.split(".")
+    return path if path[1:] and path[0] in ("optimizer", "scheduler") else ["model", *path]
+
+
+def dimensions(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """What a space's config gives for each name, such as `lr` or `arguments.heads`."""
+    for key, given in config.items():
+        if isinstance(given, dict) and given and not given.keys() & {"low", "high", "log"}:
+            yield from dimensions(given, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", given
 
 
 def parse_space(config: dict[str, Any]) -> Space:
