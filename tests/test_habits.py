@@ -297,6 +297,29 @@ def test_stock_callbacks_stop_the_run_and_write_their_own_checkpoints(hetlab_com
     assert HetGTAN.load_from_checkpoint(path).hparams.hidden == 64
 
 
+def test_hydras_output_folder_is_each_jobs_own(hetlab_command, tmp_path):
+    paths = "output_dir: ${hydra:runtime.output_dir}\nwork_dir: ${hydra:runtime.cwd}"
+    save = "_target_: pytorch_lightning.callbacks.ModelCheckpoint"
+    write_text(tmp_path / "conf/paths/own.yaml", paths)
+    write_text(
+        tmp_path / "conf/callbacks/own.yaml",
+        f"save: {{{save}, dirpath: '${{paths.output_dir}}/own'}}",
+    )
+    own = ["--config-dir", "conf", "+paths=own", "callbacks=own", *SMALL[:2]]
+    for folder in ("first", "second"):
+        hetlab_command("train", "-m", *own, "model=mlp,gcn", f"hydra.sweep.dir={folder}")
+    jobs = sorted(path.parents[1] for path in tmp_path.glob("*/*/own/*.ckpt"))
+    assert [path.name for path in jobs] == ["0_mlp_demo", "1_gcn_demo"] * 2
+    keys = [json.loads((path / "job.json").read_bytes())["key"] for path in jobs]
+    assert keys[:2] == keys[2:]
+
+    search = ["model=mlp", "logger=tensorboard", "trials=1", "hydra.run.dir=search"]
+    _, *winner = hetlab_command("tune", *own, *search).splitlines()[-1].split()
+    assert list(tmp_path.glob("search/trial_0/own/*.ckpt"))
+    hetlab_command(*winner, *SMALL[2:])
+    assert list(tmp_path.glob("run/own/*.ckpt"))
+
+
 def test_each_seed_gets_a_callback_as_it_was_given():
     run = fit(runs=2, callbacks=[EarlyStopping("val_loss", min_delta=9, patience=2)])
     assert [seed["epochs"] for seed in run.result["runs"]] == [3, 3]

@@ -1,6 +1,7 @@
 """Types for settings. The command and the Python API check values against them."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Lt
@@ -20,6 +21,8 @@ BESIDE_TRAINING = ("seed", "runs", "workers", "resume", "check_memory", "logger"
 """The settings that have no part in how a given seed is trained."""
 SHORTHANDS = {"aggregator": ("name", "aggregator"), "depth": ("layers", "layers")}
 """Groups that stand for a model's setting: the group's key, and the model's."""
+OUTPUT_DIR = "${hydra:runtime.output_dir}"
+"""It stays in a job's settings, since the job's folder depends on them."""
 DATA_PATHS = ("path", "labels")
 """The settings of a data set that name the user's files."""
 
@@ -33,6 +36,17 @@ def deciding_settings(settings: dict[str, Any], data_checksum: str | None) -> di
     places = [f"dataset.{key}" for key in DATA_PATHS if data_checksum]
     named = flattened(training_settings(settings))
     return {key: value for key, value in named if not (key in places and isinstance(value, str))}
+
+
+def in_folder(settings: Any, folder: Path) -> Any:
+    """The settings with this folder for `OUTPUT_DIR`."""
+    if isinstance(settings, dict):
+        return {key: in_folder(value, folder) for key, value in settings.items()}
+    if isinstance(settings, list):
+        return [in_folder(each, folder) for each in settings]
+    if isinstance(settings, str):
+        return settings.replace(OUTPUT_DIR, str(folder.absolute()))
+    return settings
 
 
 def flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

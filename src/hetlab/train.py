@@ -21,6 +21,7 @@ from hetlab.models.base import NodeModel
 from hetlab.models.checkpoint import read_checkpoint
 from hetlab.ops.dense import changing_shapes
 from hetlab.ops.memory import reusing_memory
+from hetlab.settings import in_folder
 from hetlab.training import cluster, ddp
 from hetlab.training.devices import cards, keeping_to
 from hetlab.training.folder import RunFolder
@@ -60,10 +61,11 @@ def train(
         first_worker: How many workers of other jobs have been spread over the cards already.
         extras: The keywords of `fit_seed`.
     """
-    config, folder = checked(config, cluster.is_distributed()), RunFolder(path)
+    recorded, folder = checked(config, cluster.is_distributed()), RunFolder(path)
+    config = in_folder(recorded, path)
     data = data or build.data(config["dataset"])
     data.loader = ddp.shared(build.loader(config["loader"]))
-    finished = seeds_to_keep(folder, config, data.checksum)
+    finished = seeds_to_keep(folder, recorded, data.checksum)
     seeds = build.seeds(config) if seeds is None else seeds
     missing = [seed for seed in seeds if seed not in {each.seed for each in finished}]
     # A mistake in the data or the settings shows before anything is written.
@@ -71,7 +73,7 @@ def train(
     with keeping_to(device):
         _check(config, data, device, min(config["workers"], len(missing)))
 
-    record = RunRecord(folder, config, data, finished, missing)
+    record = RunRecord(folder, recorded, data, finished, missing)
     fit = partial(fit_seed, config, data, folder, **extras)
     shown = shows_progress and cluster.is_first()
     outcomes = for_each_seed(fit, missing, config["workers"], shown, first_worker)

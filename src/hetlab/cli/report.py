@@ -56,7 +56,10 @@ def report_on(
     folder: Path, out: Path | None, logger: dict[str, Any] | None, device: Any = None
 ) -> "Report":
     """`logger` has the settings of that group."""
+    from hetlab.settings import in_folder
     from hetlab.studies.report import write_report
+
+    logger = in_folder(logger, out or folder)
 
     report = write_report(
         folder, out or folder / "report", lambda run: hetlab.load(run, device=device).on()

@@ -11,14 +11,15 @@ from typing import Any
 import hydra
 from hydra import version
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from omegaconf import DictConfig, ListConfig, OmegaConf
+from omegaconf import DictConfig, ListConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from hetlab.errors import HetlabError, NoSuchCombination, unknown
-from hetlab.settings import OF_OPTIMIZER_TOO, SHORTHANDS, flattened
+from hetlab.settings import OF_OPTIMIZER_TOO, OUTPUT_DIR, SHORTHANDS, flattened
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds conf/ inside the package; a checkout holds it at the top.
@@ -28,8 +29,14 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1
 def compose(overrides: Sequence[str]) -> dict[str, Any]:
     """The settings that `hetlab train` would use with these overrides."""
     overrides = with_shorthands(overrides)
-    with explaining_mistakes(overrides):
-        return resolve(compose_config(overrides), overrides)
+    with explaining_mistakes(overrides), ExitStack() as stack:
+        config, current = compose_config(overrides, with_hydra=True), HydraConfig.instance()
+        config.hydra.runtime.output_dir = f"\\{OUTPUT_DIR}"
+        stack.callback(setattr, current, "cfg", current.cfg)
+        current.set_config(config)
+        with open_dict(config):
+            del config["hydra"]
+        return resolve(config, overrides)
 
 
 def compose_config(overrides: Sequence[str], with_hydra: bool = False) -> DictConfig:

@@ -92,7 +92,10 @@ class Tuning:
         """Write best.yaml, and return the command that trains it."""
         winner = self.search.config_of(settings)
         winner["resume"] = False  # A search always resumes, but `train` would need a folder for it.
-        usual = self._compose([f"{group}={option}" for group, option in self._groups.items()])
+        try:
+            usual = self._compose([f"{group}={option}" for group, option in self._groups.items()])
+        except HetlabError:  # The options need other overrides, as for ${paths.output_dir}.
+            usual = {}
         model = {k: v for k, v in winner["model"].items() if k not in ("_target_", "name")}
         overridden = ({f"override {group}": option} for group, option in self._groups.items())
         config: dict[str, Any] = {"defaults": ["train", *overridden, "_self_"]}
