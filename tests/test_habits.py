@@ -297,6 +297,17 @@ def test_stock_callbacks_stop_the_run_and_write_their_own_checkpoints(hetlab_com
     assert HetGTAN.load_from_checkpoint(path).hparams.hidden == 64
 
 
+def test_a_templates_experiment_is_told_where_it_works(hetlab_command, tmp_path):
+    text = "# @package _global_\ndefaults:\n  - override /model: mlp\noptimizer: {lr: 0.002}"
+    write_text(tmp_path / "conf/experiment/own.yaml", text)
+    with pytest.raises(SystemExit, match=r"preset/own.yaml, and add \+preset=own"):
+        hetlab_command("train", "--config-dir", "conf", "experiment=own")
+    (tmp_path / "conf/experiment").rename(tmp_path / "conf/preset")
+    hetlab_command("train", "--config-dir", "conf", "+preset=own", *SMALL)
+    model = hetlab.load(tmp_path / "run").models[0]
+    assert (type(model), model.lr) == (MLP, 0.002)
+
+
 def test_hydras_output_folder_is_each_jobs_own(hetlab_command, tmp_path):
     paths = "output_dir: ${hydra:runtime.output_dir}\nwork_dir: ${hydra:runtime.cwd}"
     save = "_target_: pytorch_lightning.callbacks.ModelCheckpoint"

@@ -74,7 +74,13 @@ def load_experiment(name: str, config_folders: Sequence[Path]) -> Experiment:
     path = files[name]
     try:
         # OmegaConf reads 1e-3 as a number, as the command line does.
-        experiment = Experiment.model_validate(OmegaConf.to_container(OmegaConf.load(path)))
+        content = OmegaConf.load(path)
+        if "grid" not in content and ("defaults" in content or b"@package" in path.read_bytes()):
+            raise HetlabError(
+                f"{path} is a Hydra config, but experiment/ holds grids with a title. "
+                f"Move it to a group of your own, as preset/{path.name}, and add +preset={name}."
+            )
+        experiment = Experiment.model_validate(OmegaConf.to_container(content))
     except ValidationError as error:
         mistake = error.errors()[0]
         key = ".".join(map(str, mistake["loc"]))
