@@ -408,7 +408,8 @@ def test_without_validation_the_last_weights_are_kept(hetlab_command, tmp_path, 
 def test_the_training_loss_is_logged_with_or_without_validation(trainer):
     stop = EarlyStopping("train_loss", min_delta=9, patience=3, check_on_train_epoch_end=True)
     run = fit("mlp", trainer=trainer, callbacks=[stop])
-    expected = curves(fit("mlp", max_epochs=4).path).train_loss.tolist()
+    usual = fit("mlp", max_epochs=4)
+    expected = curves(usual.path).train_loss.tolist()
     assert curves(run.path).train_loss.tolist() == pytest.approx(expected)
     assert run.report().exists()
 

@@ -59,15 +59,13 @@ def report_on(
     from hetlab.settings import in_folder
     from hetlab.studies.report import write_report
 
-    logger = in_folder(logger, out or folder)
-
     report = write_report(
         folder, out or folder / "report", lambda run: hetlab.load(run, device=device).on()
     )
     if logger:
         from hetlab.training.tracking import wandb_settings
 
-        if settings := wandb_settings(logger):
+        if settings := wandb_settings(in_folder(logger, out or folder)):
             report.log_to_wandb(settings)
     return report
 

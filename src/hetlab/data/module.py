@@ -26,7 +26,7 @@ from hetlab.ops.caching import cached_property
 
 @contextmanager
 def _seeded() -> Iterator[None]:
-    """What is drawn while reading must come out the same for every run, and for `hetlab predict`."""
+    """What is drawn while reading must be the same for every run, and for `hetlab predict`."""
     with restoring_randomness():
         random.seed(0)
         np.random.seed(0)

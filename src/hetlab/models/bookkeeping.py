@@ -104,7 +104,7 @@ def _check_scheduler(trainer: Trainer, model: Any) -> None:
             raise unknown("scheduler.monitor", str(each.monitor), sorted(trainer.callback_metrics))
         if not model.automatic_optimization and getattr(each.scheduler, "last_epoch", 1) == 0:
             raise NoSuchCombination(
-                f"{type(model).__name__} optimizes manually, so Lightning does not step scheduler=. "
+                f"{type(model).__name__} optimizes manually, so nothing steps scheduler=. "
                 "Leave it out, or call self.lr_schedulers().step() in every epoch."
             )
 
