@@ -21,3 +21,12 @@ def test_rows_that_are_read_follow_adam_and_the_others_stay():
     torch.testing.assert_close(lazy[:2], dense[:2])
     assert lazy[2].equal(start[:, [0, 2, 3, 5]])
     assert not dense[2].equal(lazy[2])
+
+
+def test_a_step_hook_runs_once_even_after_a_stock_adam_was_made():
+    weights, calls = [torch.nn.Parameter(torch.ones(2))], []
+    torch.optim.Adam(weights)
+    optimizer = LazyAdam(weights)
+    optimizer.register_step_post_hook(lambda *_: calls.append(1))
+    optimizer.step()
+    assert len(calls) == 1

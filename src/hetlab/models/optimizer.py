@@ -24,7 +24,9 @@ class LazyAdam(torch.optim.Adam):
                 if table.grad is not None and table.grad.is_sparse:
                     self._step_rows(table, table.grad.coalesce(), group)
                     table.grad = None
-        super().step()
+        # Once any stock Adam has been made, its step would run this one's hooks a second time.
+        step: Any = torch.optim.Adam.step
+        (step.__wrapped__ if getattr(step, "hooked", False) else step)(self)
         return loss
 
     @torch.no_grad()
