@@ -88,7 +88,7 @@ class _SchedulerFactory:
             usual = f"val_{self.task.monitor}" if scheduler.mode == "max" else "val_loss"
             # Not strict, since the first validation may come later. Bookkeeping checks the name.
             config = {"monitor": usual, "strict": False} | config
-            if (mode := self._mode(config["monitor"])) not in (None, scheduler.mode):
+            if (mode := self._mode(str(config["monitor"]))) not in (None, scheduler.mode):
                 rule = f"{mode} for {config['monitor']}"
                 require("mode" not in own, "scheduler.mode", rule, scheduler.mode)
                 scheduler = _called("scheduler", own | {"mode": mode}, optimizer)
@@ -96,7 +96,7 @@ class _SchedulerFactory:
 
     def _mode(self, monitor: str) -> str | None:
         """None for what the model logs by itself."""
-        name = str(monitor).removeprefix("val_")
+        name = monitor.removeprefix("val_")
         if name in ("loss", "train_loss", *LOWER_IS_BETTER):
             return "min"
         return "max" if name in self.task.scorers else None

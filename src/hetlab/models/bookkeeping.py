@@ -83,7 +83,7 @@ class Bookkeeping(Callback):
     def on_validation_epoch_end(self, trainer: Trainer, model: Any) -> None:
         model.log_dict(_named("val", model.epoch_scores), batch_size=1)
         fitting = trainer.state.fn == "fit" and not trainer.sanity_checking
-        if fitting and getattr(model, "steps_since_review", 0):
+        if fitting and getattr(model, "steps_since_review", 0) > 0:
             _spare_patience(trainer)
 
     def on_test_start(self, trainer: Trainer, model: Any) -> None:
