@@ -18,7 +18,7 @@ from hetlab.analysis.report import report_after_training
 from hetlab.api.trained import TrainedRun
 from hetlab.config import build
 from hetlab.config.checking import arguments_of, parameters_of
-from hetlab.config.compose import CONF, command_keys, compose, spelled
+from hetlab.config.compose import CONF, command_keys, compose, search_path, spelled
 from hetlab.data.module import GraphData
 from hetlab.data.storage import load_graph
 from hetlab.errors import HetlabError, require, unknown
@@ -137,7 +137,7 @@ def _model_overrides(model: Any, settings: dict[str, Any], conf: Path) -> list[s
     if isinstance(model, str | PathLike):
         path = Path(model).expanduser().absolute()
         if path.parent.name == "model" and path.stem not in options and _read(path):
-            return [_search_path(path.parents[1]), f"model={path.stem}"]
+            return [*search_path(path.parents[1]), f"model={path.stem}"]
         own = {"name": path.stem} | _read(path)
     elif isinstance(model, type) and issubclass(model, NodeModel):
         names = {each["_target_"]: name for name, each in options.items()}
@@ -161,7 +161,7 @@ def _model_overrides(model: Any, settings: dict[str, Any], conf: Path) -> list[s
     taken = {*command_keys(), *_ALIASES}
     for key in (key for key in keys if key.lstrip("+").partition(".")[0] not in taken):
         settings[f"+model.{key}"] = settings.pop(key)
-    return [_search_path(conf), "model=given"]
+    return [*search_path(conf), "model=given"]
 
 
 def _settings_of(model: type, parents: dict[str, Any]) -> dict[str, Any]:
@@ -180,10 +180,6 @@ def _read(path: Path) -> dict[str, Any]:
         return dict(yaml.safe_load(path.read_text("utf-8")))
     except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
         raise HetlabError(f"Cannot read the model's settings in {path}: {error}") from error
-
-
-def _search_path(folder: Path) -> str:
-    return f"hydra.searchpath=[{spelled(f'file://{folder}')}]"
 
 
 def _overrides(settings: Mapping[str, Any], top_level: set[str]) -> Iterator[str]:
