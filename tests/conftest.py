@@ -29,6 +29,7 @@ def pytest_configure(config):
         from tests.support import simulated_gpu
 
         simulated_gpu.install()
+        sys.modules["__main__"] = simulated_gpu  # A new worker runs it, and so has the card too.
 
 
 @pytest.fixture(scope="session", autouse=True)

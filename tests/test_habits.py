@@ -277,7 +277,9 @@ def test_swa_keeps_the_mean_of_the_last_epochs(hetlab_command, tmp_path, monkeyp
     settings = "callbacks=swa", "+callbacks.mine._target_=mine.seen", "patience=1"
     hetlab_command("train", *SMALL, *settings)
     run = hetlab.load(tmp_path / "run")
-    torch.testing.assert_close(run.models[0].classify.weight, torch.stack(seen.starts[2:]).mean(0))
+    torch.testing.assert_close(
+        run.models[0].classify.weight, torch.stack(seen.starts[2:]).mean(0).cpu()
+    )
     written = pd.read_csv(tmp_path / "run/predictions.csv").filter(like="p_")
     np.testing.assert_allclose(run.predictions.array, written, atol=1e-6)
 

@@ -1,5 +1,6 @@
 """Tests that need a card, real or simulated. test_cards.py runs them in a process of their own."""
 
+import threading
 from collections import Counter
 
 import numpy as np
@@ -139,6 +140,18 @@ def test_the_sampled_product_is_given_sorted_entries_without_repeats(simulator):
     for loader in ("full", "sampled"):
         hetlab.fit("demo", "hetgtan", trainer="gpu", loader=loader, max_epochs=1, report=False)
     assert list(+simulator.notes) == ["sampled_addmm calls"]
+
+
+def test_workers_take_a_notebooks_class_and_none_of_an_earlier_fit():
+    class Own(MLP):
+        pass
+
+    class Unpicklable(MLP):
+        lock = threading.Lock()
+
+    fit(Unpicklable, "cpu", max_epochs=1)
+    run = hetlab.fit("synthetic", Own, trainer="cpu", max_epochs=1, runs=2, workers=2, **SMALL)
+    assert [type(each) for each in run.models.values()] == [Own, Own]
 
 
 def test_workers_start_after_a_backward_pass():

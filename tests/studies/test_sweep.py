@@ -1,12 +1,11 @@
 import csv
 import json
-import math
 import multiprocessing
 import os
 import shutil
 import sys
 import time
-from itertools import count
+from multiprocessing import forkserver
 from pathlib import Path
 
 import psutil
@@ -15,13 +14,12 @@ import yaml
 
 import hetlab
 from hetlab.errors import HetlabError
-from hetlab.studies import identity, job, processes
+from hetlab.studies import identity, processes
 from hetlab.studies.record import Study
-from hetlab.training import resuming
 from tests.support.studies import PROBE, SMALL, cells, scores, write_text
 from tests.support.tables import item_spec, items, write
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="patches reach jobs by a fork")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="commands are forked")
 
 WIDTHS = Path("outputs/studies/widths")
 EXPERIMENT = """
@@ -76,7 +74,11 @@ def until(holds):
 
 
 def in_background(sweep, *arguments):
-    process = multiprocessing.get_context("fork").Process(target=sweep, args=arguments)
+    def command():
+        forkserver._forkserver.__init__()  # The test's own server is no child of this process.
+        sweep(*arguments)
+
+    process = multiprocessing.get_context("fork").Process(target=command)
     process.start()
     return process
 
@@ -91,8 +93,8 @@ def has_ended(pid):
 def test_a_killed_sweep_does_what_is_missing_and_gives_the_same_table(
     sweep, hetlab_command, monkeypatch
 ):
-    monkeypatch.setattr(resuming, "_SECONDS_BETWEEN_WRITES", 0)
-    monkeypatch.setattr(resuming, "_SHARE_SPENT_WRITING", math.inf)
+    every_epoch = "resuming._SECONDS_BETWEEN_WRITES, resuming._SHARE_SPENT_WRITING = 0, 1e99"
+    monkeypatch.setenv("PROBE_PATCH", every_epoch)
     sweep("experiment=widths", "study.root=calm")
     assert trained() == whole([4, 8, 12], [0, 1])
 
@@ -273,9 +275,9 @@ def test_a_cell_over_the_time_limit_waits_and_loses_no_seed(sweep):
 def test_a_timing_is_kept_only_if_it_had_the_machine_to_itself(sweep, monkeypatch):
     sweep("experiment=widths", "model.hidden=4", "runs=1")
     trained()
-    busy, quiet = count(0, 1000).__next__, lambda: 0
+    busy, quiet = "lambda: 1e12", "lambda: 0"
     for others, epochs in [(busy, 6), (quiet, 6), (quiet, 0)]:
-        monkeypatch.setattr(job, "_cpu_seconds_of_others", others)
+        monkeypatch.setenv("PROBE_PATCH", f"job._cpu_seconds_of_others = {others}")
         sweep("experiment=timed", "runs=1", "workers=2")
         assert trained() == whole([4, 8], [0])[: 2 * epochs]
         cell = Study.load(WIDTHS.with_name("timed")).cells[0]

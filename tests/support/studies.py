@@ -14,10 +14,16 @@ PROBE = """
     import torch
 
     from hetlab.models.mlp import MLP
+    from hetlab.studies import job
+    from hetlab.training import resuming
 
 
     class Probe(MLP):
         '''Notes each epoch, and misbehaves where PROBE says: ACTION WIDTH SEED EPOCH.'''
+
+        def setup(self, stage):
+            # A test's own patches reach a job only if that is a fork.
+            exec(os.environ.get("PROBE_PATCH", ""))
 
         def on_train_epoch_start(self):
             place = f"{self.layers[0].weight.shape[1]} {torch.initial_seed()} {self.current_epoch}"

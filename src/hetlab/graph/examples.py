@@ -102,4 +102,6 @@ class Batch(Memo):
 def _moved(batch: Batch, device: torch.device) -> Batch:
     graph = batch.graph.derived(type(batch.graph).to, device)
     known = batch.known.derived(Examples.to, device) if graph is graph.whole else batch.known
-    return Batch(graph, batch.nodes.to(device), batch.labels.to(device), known)
+    # A model knows the training batch by this identity.
+    nodes = known.nodes if batch.nodes is batch.known.nodes else batch.nodes
+    return Batch(graph, nodes.to(device), batch.labels.to(device), known)

@@ -40,16 +40,21 @@ class Work:
         self.call = call
 
     def __reduce__(self) -> tuple[Any, ...]:
-        packed = cloudpickle.dumps((self.call, targets.given))
+        call = cloudpickle.dumps(self.call)
+        # Only the classes that it names: one of an earlier fit may no longer be importable.
+        named = {path: each for path, each in targets.given.items() if path.encode() in call}
+        packed = cloudpickle.dumps(named), call
         return _arrived, (packed, dict(os.environ), torch.get_num_threads())
 
 
-def _arrived(packed: bytes, variables: dict[str, str], threads: int) -> Work:
+def _arrived(packed: tuple[bytes, bytes], variables: dict[str, str], threads: int) -> Work:
     os.environ.clear()  # The server has those of its own start.
     os.environ.update(variables)
     torch.set_num_threads(threads)
-    call, classes = cloudpickle.loads(packed)
-    targets.given.update(classes)
+    classes, call = map(cloudpickle.loads, packed)
+    for path, each in classes.items():  # cloudpickle drops the function that a class was made in.
+        each.__qualname__ = path.removeprefix(f"{each.__module__}.")
+        targets.given[path] = each
     return Work(call)
 
 
