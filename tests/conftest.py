@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 import pytest
@@ -36,6 +37,7 @@ def pytest_configure(config):
 def isolated_session(tmp_path_factory):
     """A cache of its own, and one thread, since tests run side by side."""
     torch.set_num_threads(1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's `&` has it ignored.
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HETLAB_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("OMP_NUM_THREADS", "1")

@@ -48,7 +48,7 @@ def train(
     seeds: Iterable[int] | None = None,
     on_seed: Callable[[SeedResult], None] = lambda result: None,
     shows_progress: bool = True,
-    first_worker: int = 0,
+    workers: range | None = None,
     **extras: Any,
 ) -> Result:
     """Train every seed. After each, the folder holds a complete result of those so far.
@@ -58,7 +58,8 @@ def train(
         path: The run's folder.
         data: In place of `config["dataset"]`.
         seeds: In place of those that `seed` and `runs` give.
-        first_worker: How many workers of other jobs have been spread over the cards already.
+        workers: The numbers of this run's workers, which decide their cards, if other jobs
+            have the rest.
         extras: The keywords of `fit_seed`.
     """
     recorded, folder = checked(config, cluster.is_distributed()), RunFolder(path)
@@ -68,15 +69,16 @@ def train(
     finished = seeds_to_keep(folder, recorded, data.checksum)
     seeds = build.seeds(config) if seeds is None else seeds
     missing = [seed for seed in seeds if seed not in {each.seed for each in finished}]
+    workers = workers or range(config["workers"])
     # A mistake in the data or the settings shows before anything is written.
-    device = build.trainer(config, None, [], [], ddp.strategy(0), first_worker).strategy.root_device
+    device = build.trainer(config, None, [], [], ddp.strategy(0), workers[0]).strategy.root_device
     with keeping_to(device):
-        _check(config, data, device, min(config["workers"], len(missing)))
+        _check(config, data, device, min(len(workers), len(missing)))
 
     record = RunRecord(folder, recorded, data, finished, missing)
     fit = partial(fit_seed, config, data, folder, **extras)
     shown = shows_progress and cluster.is_first()
-    outcomes = for_each_seed(fit, missing, config["workers"], shown, first_worker)
+    outcomes = for_each_seed(fit, missing, workers, shown)
     with closing(outcomes):
         for result in finished:
             record.add(_recall_seed(data, folder, result, device))
@@ -86,6 +88,7 @@ def train(
     return record.result
 
 
+@torch_defaults()
 @quiet_lightning()
 def fit_seed(
     config: Config,

@@ -49,11 +49,36 @@ def test_on_a_card(card, part, tmp_path):
 
 
 @pytest.mark.parametrize("more", [["runs=2"], ["-m", "model=mlp,hetgtcn"]], ids=["seeds", "jobs"])
-def test_workers_are_spread_over_two_cards(more, tmp_path):
+@pytest.mark.parametrize(("count", "devices", "used"), [(2, "1", "01"), (4, "[2,3]", "23")])
+def test_workers_are_spread_over_the_cards(more, count, devices, used, tmp_path):
     write_text(tmp_path / "notes.py", NOTE_CARD)
     noted = "+callbacks.card._target_=notes.NoteCard"
-    command({"SIMULATED_CARDS": 2}, tmp_path, "train", *more, *SMALL, "workers=2", noted)
-    assert sorted((tmp_path / "cards.txt").read_text().split()) == ["0", "1"]
+    settings = *more, *SMALL, "workers=2", f"trainer.devices={devices}", noted
+    command({"SIMULATED_CARDS": count}, tmp_path, "train", *settings)
+    assert sorted((tmp_path / "cards.txt").read_text().split()) == list(used)
+
+
+def test_the_workers_of_a_script_without_a_guard_have_its_torch_settings(tmp_path):
+    script = """
+        # There is no check for "__main__" here.
+        from tests.support import simulated_gpu
+        simulated_gpu.install()
+
+        import hetlab, torch
+        from pytorch_lightning import Callback
+
+        class Note(Callback):
+            def on_train_start(self, trainer, model):
+                print(torch.get_float32_matmul_precision(), torch.get_deterministic_debug_mode())
+
+        torch.set_float32_matmul_precision("high")
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        hetlab.fit("demo", trainer="cpu", max_epochs=1, runs=2, workers=2, callbacks=[Note()])
+    """
+    write_text(tmp_path / "script.py", script)
+    with python("script.py", cwd=tmp_path) as process:
+        status, output, errors = ending(process)
+    assert (status, output.count("high 1")) == (0, 2), errors
 
 
 def test_a_study_records_its_devices_and_never_mixes_their_times(card, tmp_path):

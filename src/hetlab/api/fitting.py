@@ -128,9 +128,8 @@ def _model_overrides(model: Any, settings: dict[str, Any], conf: Path) -> list[s
     if isinstance(model, Mapping) and "_target_" in model:
         given, model = arguments_of(dict(model)), locate(model["_target_"], torch.nn.Module)
         prefix = "++model." if issubclass(model, NodeModel) else ""
-        settings |= {
-            prefix + key: given[key] for key in given if key not in {*settings, "_partial_"}
-        }
+        beaten = {*settings, *(SHORTHANDS[x][1] for x in SHORTHANDS if x in settings), "_partial_"}
+        settings |= {prefix + key: given[key] for key in given if key not in beaten}
     if isinstance(model, str) and not model.lower().endswith((".yaml", ".yml")):
         return [f"model={model}"]
     options = {path.stem: _read(path) for path in sorted(CONF.glob("model/*.yaml"))}

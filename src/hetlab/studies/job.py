@@ -132,7 +132,7 @@ class Job:
             if self.record() is None or (self.timed and self.missing()):
                 folder.set_aside_earlier_run()
                 JobRecord(self.key).save(self.folder)
-            config, meter = self.settings | {"resume": True, "workers": self.workers}, _Meter(self)
+            config, meter = self.settings | {"resume": True}, _Meter(self)
             config["check_memory"] &= not self.timed  # The check has a peak of its own.
             folder.report.unlink(missing_ok=True)
             with self._noting_disturbance():
@@ -141,7 +141,7 @@ class Job:
                     self.folder,
                     data,
                     seeds=self.seeds,
-                    first_worker=self.worker * self.workers,
+                    workers=range(self.worker * self.workers, (self.worker + 1) * self.workers),
                     callbacks=[meter],
                     shows_progress=False,
                 )

@@ -19,7 +19,7 @@ from hetlab.studies.identity import code_digest, content_checksum, machine, run_
 from hetlab.studies.job import Job, JobRecord
 from hetlab.studies.processes import Child, Outcome
 from hetlab.studies.record import FILE_NAME, Axes, Cell, Study
-from hetlab.training.devices import name_of, named_device
+from hetlab.training.devices import kind_of
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Planner:
         (data, checksum), timed = self._data[name], request.experiment.timed
         device = settings["trainer"]["accelerator"]
         if not self.command.has_launcher:  # Its workers' cards cannot be seen from here.
-            device = name_of(named_device(device))
+            device = kind_of(settings["trainer"])
         own = None if request.store else [settings[each] for each in OWN_IN_PLAIN_SWEEPS]
         if own and "report" in cell.axes:  # One job for both cells would lose the second's report.
             own.append(cell.axes["report"])

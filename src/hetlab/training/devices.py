@@ -3,7 +3,7 @@
 import multiprocessing
 import re
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from typing import Any
 from unittest.mock import patch
@@ -21,8 +21,10 @@ def accelerator(wanted: str) -> str:
     if not torch.cuda.is_available():
         raise HetlabError("torch finds no CUDA device. Use the CPU.")
     try:
-        torch.cuda.mem_get_info()  # A card is listed even if its driver is too old for torch.
-    except (RuntimeError, AssertionError) as error:
+        # A card is listed even if its driver is too old. This starts CUDA, and occupies no card.
+        with suppress(AssertionError):  # A build without CUDA, whose card is a simulated one.
+            torch.cuda.init()
+    except RuntimeError as error:
         cause = re.split(r"\.\s|\n", str(error))[0].rstrip(".")
         if wanted != "auto":
             raise HetlabError(f"CUDA does not start: {cause}. Use the CPU.") from error
@@ -64,6 +66,13 @@ def usual_device(trainer: dict[str, Any]) -> torch.device:
 
 def name_of(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
+def kind_of(trainer: dict[str, Any]) -> list[str]:
+    """The names of the devices on which a run with these settings may train."""
+    if accelerator(trainer["accelerator"]) == "cpu":
+        return ["cpu"]
+    return sorted({name_of(named_device(f"cuda:{k}")) for k in cards(trainer["devices"])})
 
 
 def keeping_to(device: torch.device) -> AbstractContextManager[Any]:

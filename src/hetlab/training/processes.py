@@ -2,10 +2,11 @@
 
 import multiprocessing
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,6 +17,8 @@ import torch
 from hetlab import targets
 
 _PRELOADED = ["hetlab.studies.job", "torch._dynamo"]
+_OF_TORCH = ("num_threads", "deterministic_debug_mode", "float32_matmul_precision")
+_MAIN_GUARD = re.compile(rb"^if .*__name__.*__main__", re.MULTILINE)
 
 
 def context() -> Any:
@@ -44,13 +47,20 @@ class Work:
         # Only the classes that it names: one of an earlier fit may no longer be importable.
         named = {path: each for path, each in targets.given.items() if path.encode() in call}
         packed = cloudpickle.dumps(named), call
-        return _arrived, (packed, dict(os.environ), torch.get_num_threads())
+        of_torch = {}
+        for name in _OF_TORCH:
+            with suppress(RuntimeError):  # Precisions that were set by backend have no one value.
+                of_torch[name] = getattr(torch, f"get_{name}")()
+        return _arrived, (packed, dict(os.environ), of_torch)
 
 
-def _arrived(packed: tuple[bytes, bytes], variables: dict[str, str], threads: int) -> Work:
+def _arrived(
+    packed: tuple[bytes, bytes], variables: dict[str, str], of_torch: dict[str, Any]
+) -> Work:
     os.environ.clear()  # The server has those of its own start.
     os.environ.update(variables)
-    torch.set_num_threads(threads)
+    for name, value in of_torch.items():
+        getattr(torch, f"set_{name}")(value)
     classes, call = map(cloudpickle.loads, packed)
     for path, each in classes.items():  # cloudpickle drops the function that a class was made in.
         each.__qualname__ = path.removeprefix(f"{each.__module__}.")
@@ -62,7 +72,7 @@ def _arrived(packed: tuple[bytes, bytes], variables: dict[str, str], threads: in
 def starting() -> Iterator[None]:
     """A new process imports the main script, so one with no guard against that is hidden."""
     script = Path(getattr(sys.modules["__main__"], "__file__", None) or "")
-    if script.is_file() and b"__main__" in script.read_bytes():
+    if script.is_file() and _MAIN_GUARD.search(script.read_bytes()):
         yield
         return
     main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")

@@ -59,8 +59,10 @@ def _check_same_run(folder: RunFolder, config: dict[str, Any], checksum: str | N
     if "resume" not in stored:
         raise HetlabError(f"The run in {folder.path} is of a hetlab that had no resume. {_AFRESH}")
     now = deciding_settings(config, checksum)
+    # One process can go on anywhere. Several share out the batches by their number.
+    free = ["trainer.accelerator"] + ["trainer.devices"] * ("trainer.strategy" not in now)
     for key in began | now:
-        if began.get(key) != now.get(key):
+        if began.get(key) != now.get(key) and key not in free:
             change = f"{key}={began.get(key)}, not {now.get(key)}"
             raise HetlabError(f"The run in {folder.path} has {change}. {_AFRESH}")
     if finished_seeds(folder):

@@ -45,16 +45,16 @@ class _Worker(Callback):
 
 
 def for_each_seed(
-    fit: FitSeed[Outcome], seeds: Sequence[int], workers: int, shown: bool, first: int
+    fit: FitSeed[Outcome], seeds: Sequence[int], workers: range, shown: bool
 ) -> Generator[Outcome, None, None]:
-    """The outcomes, in the order in which the seeds finish. Workers are numbered from `first`."""
-    if workers == 1 or not seeds:
+    """The outcomes, in the order in which the seeds finish."""
+    if len(workers) == 1 or not seeds:
         for position, seed in enumerate(seeds, 1):
-            yield fit(seed, SeedProgress(seed, position, len(seeds), shown), first)
+            yield fit(seed, SeedProgress(seed, position, len(seeds), shown), workers[0])
         return
     context = processes.context()
-    worker = _Worker(processes.Work(fit), context.Event(), context.Value("i", first))
-    with ProcessPoolExecutor(min(workers, len(seeds)), context, worker.start) as pool:
+    worker = _Worker(processes.Work(fit), context.Event(), context.Value("i", workers[0]))
+    with ProcessPoolExecutor(min(len(workers), len(seeds)), context, worker.start) as pool:
         try:
             with processes.starting():
                 futures = [pool.submit(_fit, seed) for seed in seeds]
