@@ -24,7 +24,8 @@ RAY = "++hydra.launcher.ray.init={address:local,num_cpus:1,include_dashboard:fal
 def test_a_launcher_gives_the_same_study(hetlab_command, tmp_path, extra, launcher):
     pytest.importorskip(f"hydra_plugins.hydra_{extra}_launcher", reason=f"needs hetlab[{extra}]")
     write_text(tmp_path / "home/ray_bootstrap_config.yaml", RAY_PROVIDER)
-    grid = ["train", "-m", "model=hetgtan", *SMALL]
+    # A launcher's workers would not see a simulated card.
+    grid = ["train", "-m", "model=hetgtan", *SMALL, "trainer=cpu"]
     launched = [*grid, "model.heads=1,5", *f"hydra/launcher={launcher}".split()]
     empty = {"HOME": str(tmp_path / "home"), "HETLAB_CACHE": str(tmp_path / "cache")}
     ended = subprocess.run(
